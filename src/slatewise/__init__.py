@@ -1,0 +1,42 @@
+"""Slatewise: from an event log to a served, personalised feed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from slatewise.core.candidates import Candidates as Candidates
+    from slatewise.core.errors import InputError as InputError
+    from slatewise.core.stages import Arranger as Arranger
+    from slatewise.core.stages import Filter as Filter
+    from slatewise.core.stages import Scorer as Scorer
+    from slatewise.core.stages import Source as Source
+    from slatewise.data.dataset import Dataset as Dataset
+    from slatewise.data.dataset import load as load
+    from slatewise.features.context import Context as Context
+    from slatewise.features.past import Past as Past
+    from slatewise.funnel.recommender import Recommender as Recommender
+    from slatewise.funnel.recommender import open as open
+    from slatewise.training.run import train as train
+
+# Imported on first use, so that `slatewise --help` is instant and a server never loads torch.
+_HOMES = {
+    "core.candidates": ["Candidates"],
+    "core.errors": ["InputError"],
+    "core.stages": ["Arranger", "Filter", "Scorer", "Source"],
+    "data.dataset": ["Dataset", "load"],
+    "features.context": ["Context"],
+    "features.past": ["Past"],
+    "funnel.recommender": ["Recommender", "open"],
+    "training.run": ["train"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"slatewise.{home}"), name)
+    raise AttributeError(f"module 'slatewise' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _HOMES.values() for name in names)

@@ -1,0 +1,63 @@
+"""Results, on standard output or in a file."""
+
+import csv
+import json
+import shlex
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from shutil import which
+from typing import TYPE_CHECKING, Any
+
+from slatewise.core.errors import InputError
+
+if TYPE_CHECKING:
+    from slatewise.funnel.recommender import Recommender
+
+
+def check_output(path: Path | None) -> None:
+    if path and (path.is_dir() or not path.absolute().parent.is_dir()):
+        raise InputError(f"{path} cannot be written. Give -o a file in a directory that exists.")
+
+
+def table(rows: Any, path: Path | None) -> None:
+    with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(rows.column_names)
+        for batch in rows.to_batches(100_000):
+            writer.writerows(
+                zip(*(column.cast("string").to_pylist() for column in batch.columns), strict=True)
+            )
+
+
+def trained(model: "Recommender", directory: Path) -> None:
+    from slatewise.training.report import headline
+
+    for line in headline(model.report):
+        print(line)
+    print(f"Report: {directory / 'report.html'}")
+    print(f"Serve it with: {shlex.join([_command(), 'serve', str(directory)])}")
+
+
+def _command() -> str:
+    """This program, as the user can type it."""
+    return sys.argv[0] if sys.argv[0].endswith("/slatewise") and not which("slatewise") else "slatewise"
+
+
+def models(as_json: bool) -> None:
+    from slatewise.core.registry import built_ins
+
+    parts = [part for stage in ("recall", "ranker") for part in built_ins(stage).values()]
+    if as_json:
+        print(
+            json.dumps(
+                [{key: getattr(part, key) for key in ("name", "stage", "needs", "paper")} for part in parts],
+                indent=1,
+            )
+        )
+        return
+    for part in parts:
+        about = [(part.__doc__ or "").splitlines()[0]]
+        about += [f"Needs {', '.join(part.needs)}."] if part.needs else []
+        about += [f"({part.paper})"] if part.paper else []
+        print(f"{part.name:<17}{part.stage:<8}{' '.join(about)}")

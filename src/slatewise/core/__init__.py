@@ -1,0 +1,1 @@
+"""Requests, candidates, the four roles, settings and errors."""

@@ -1,0 +1,95 @@
+"""Candidates: the items in play for each request of a batch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from slatewise.core.arrays import Array, Codes, Floats, Ints, Mask
+from slatewise.core.ragged import (
+    Sparse,
+    lengths_of,
+    offsets_of,
+    owners_of,
+    places_of,
+    positions_in,
+    spans,
+)
+from slatewise.core.selection import strongest_of_each
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Request `r` owns rows `offsets[r]:offsets[r + 1]` of `items`, `scores` and every column."""
+
+    offsets: Ints
+    items: Codes
+    scores: Floats
+    columns: Mapping[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def from_lists(cls, lists: Sequence[Mapping[int, float]]) -> Self:
+        """From one `{item: score}` for each request."""
+        offsets = offsets_of(np.array([len(scored) for scored in lists], np.int64))
+        items = np.array([item for scored in lists for item in scored])
+        scores = np.array([score for scored in lists for score in scored.values()])
+        return cls(*Sparse.of(offsets, items, scores))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """How many candidates each request has."""
+        return lengths_of(self.offsets)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The request of each candidate."""
+        return owners_of(self.offsets)
+
+    @property
+    def places(self) -> Ints:
+        """Each candidate's place in its request's list, from 0."""
+        return places_of(self.offsets)
+
+    @property
+    def sparse(self) -> Sparse:
+        return Sparse(self.offsets, self.items, self.scores)
+
+    @property
+    def last_of_each(self) -> Mask:
+        """Marks the last time that each item stands in its list."""
+        return np.asarray(self.positions_in(self.sparse) == np.arange(len(self)))
+
+    def take(self, offsets: Ints, rows: Ints) -> "Candidates":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Candidates(offsets, self.items[rows], self.scores[rows], columns)
+
+    def of_requests(self, requests: Ints) -> "Candidates":
+        return self.take(*spans(self.offsets[requests], self.offsets[requests + 1]))
+
+    def where(self, keep: Mask) -> "Candidates":
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        return self.take(rows.searchsorted(self.offsets), rows)
+
+    def best(self, k: int, by: Floats | None = None) -> "Candidates":
+        """Each request's `k` highest, best first."""
+        return self.take(*strongest_of_each(self.offsets, self.items, self.scores if by is None else by, k))
+
+    def scored(self, columns: Mapping[str, Array]) -> "Candidates":
+        """With more columns. One named "score" becomes the score."""
+        added = {**self.columns, **columns}
+        scores = np.ascontiguousarray(added.pop("score", self.scores), np.float32)
+        return Candidates(self.offsets, self.items, scores, added)
+
+    def positions_in(self, lists: Sparse) -> Ints:
+        """Where each candidate stands among the same request's `lists`, or -1."""
+        return positions_in(self.offsets, self.items, lists.offsets, lists.indices)
+
+    def among(self, lists: Sparse) -> Mask:
+        return self.positions_in(lists) >= 0

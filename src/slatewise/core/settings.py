@@ -1,0 +1,78 @@
+"""Everything that `slatewise.toml` can say. What it leaves out is chosen on validation data."""
+
+import tomllib
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from slatewise.core.errors import InputError, invalid
+
+
+def _as_spec(value: Any) -> Any:
+    if isinstance(value, dict) and not isinstance(value.get("use"), str):
+        raise ValueError('say which stage with use = "name"')
+    return {"use": value} if isinstance(value, str) else value
+
+
+Spec = Annotated[dict[str, Any], BeforeValidator(_as_spec)]  # "als", or {"use": "als", "factors": 32}
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Effort = Literal["quick", "standard", "thorough"]
+NONE = {"use": "none"}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def checked(cls, subject: str, values: Any) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise invalid(subject, error) from None
+
+
+class DataSettings(Section):
+    """How to read the files."""
+
+    encoding: str = "utf-8"
+    time_format: str | None = None
+    columns: dict[str, Names] = {}
+    labels: Names = []
+
+
+class Settings(Section):
+    """How to build the funnel."""
+
+    format: Literal[1] = 1
+    effort: Effort = "standard"
+    seed: int = Field(0, ge=0, lt=2**31)
+    repeats: bool | None = None
+    depth: int = Field(200, ge=1, le=10_000)
+    shortlist: int = Field(100, ge=1, le=10_000)
+    data: DataSettings = DataSettings()
+    recall: list[Spec] | None = None
+    filters: list[Spec] = []
+    ranker: Spec | None = None
+    value: dict[str, float] | None = None
+    scorers: list[Spec] = []
+    reranker: Spec = NONE
+    layout: Spec = NONE
+
+    @classmethod
+    def read(cls, path: str | PathLike[str] | None) -> Self:
+        if path is None:
+            return cls()
+        try:
+            values = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Check the path of the config.") from None
+        except ValueError as error:
+            raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+        return cls.checked(str(path), values)
+
+    def overridden(self, **overrides: Any) -> Self:
+        """With each override that is not None in place."""
+        given = {name: value for name, value in overrides.items() if value is not None}
+        return self.checked("Settings", self.model_dump() | given)

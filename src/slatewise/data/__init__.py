@@ -1,0 +1,1 @@
+"""Reading files, column roles, ids and the event log."""

@@ -1,0 +1,128 @@
+"""A log with its item and user tables, read and clean."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from slatewise.core.settings import DataSettings
+from slatewise.data.attributes import Kind
+from slatewise.data.catalogue import Catalogue, read_catalogue
+from slatewise.data.events import read_events
+from slatewise.data.reading import Source, read_table
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    events: Any  # Arrow, in time order
+    items: Catalogue
+    users: Catalogue
+    scene: dict[str, Kind]
+    labels: list[str]
+    timed: bool
+    settings: DataSettings  # with every column's role spelled out
+    summary: dict[str, Any]  # what was understood, and what was dropped
+
+    def save(self, folder: Path) -> None:
+        """As Parquet files that any tool can read."""
+        folder.mkdir()
+        pq.write_table(self.events, folder / "events.parquet", compression="zstd")
+        for role, catalogue in (("items", self.items), ("users", self.users)):
+            pq.write_table(pa.table({"id": catalogue.ids}), folder / f"{role}.parquet")
+            for number, name in enumerate(catalogue.kinds):
+                pq.write_table(catalogue.statements[name], folder / f"{role}-{number}.parquet")
+        about = {name: getattr(self, name) for name in ("scene", "labels", "timed", "summary")}
+        about |= {
+            "items": self.items.kinds,
+            "users": self.users.kinds,
+            "settings": self.settings.model_dump(),
+        }
+        (folder / "log.json").write_text(json.dumps({"format": FORMAT, **about}, indent=1))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        about = json.loads((folder / "log.json").read_text())
+        del about["format"]
+        for role in ("items", "users"):
+            kinds = about[role]
+            files = {name: folder / f"{role}-{number}.parquet" for number, name in enumerate(kinds)}
+            ids = pq.read_table(folder / f"{role}.parquet")["id"].combine_chunks()
+            about[role] = Catalogue(ids, kinds, {name: pq.read_table(file) for name, file in files.items()})
+        about["settings"] = DataSettings(**about["settings"])
+        return cls(events=pq.read_table(folder / "events.parquet"), **about)
+
+    def describe(self) -> list[str]:
+        """What was understood, in lines for a person."""
+        lines = []
+        for role, part in self.summary.items():
+            lines.append(f"{part['file']}: {part['rows_read']:,} rows read, {part['rows_used']:,} used")
+            lines += [f"  dropped {count:,}: {reason}" for reason, count in part["dropped"].items()]
+            if role == "events":
+                roles = {**part["columns"], "labels": part["labels"]}
+                lines.append(f"  read as {part['shape']}" + ("" if self.timed else ", in row order"))
+                lines += [f"  {role}: {', '.join(columns)}" for role, columns in roles.items() if columns]
+                lines += [f"  left out {name}: {why}" for name, why in part["left_out"].items()]
+            else:
+                lines.append(f"  {part['matched']:.1%} of events match a row by {part['id']}")
+                for kind in dict.fromkeys(part["attributes"].values()):
+                    named = [name for name, its in part["attributes"].items() if its == kind]
+                    lines.append(f"  {kind}: {', '.join(named)}")
+            for name, count in part["unusable_cells"].items():
+                lines.append(f"  {count:,} infinite or absurd values in {name} count as missing")
+        return lines
+
+
+def load(
+    events: Source,
+    items: Source | None = None,
+    users: Source | None = None,
+    *,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    labels: str | Sequence[str] = (),
+    encoding: str = "utf-8",
+    time_format: str | None = None,
+) -> Dataset:
+    """Read an event log and, optionally, tables of items and users: each a path or a data frame.
+
+    `columns` gives roles to columns whose names are not the usual ones, as in `{"item": "StockCode"}`.
+    `labels` names the outcome columns, or the actions, to predict.
+    """
+    given = {"columns": columns or {}, "labels": labels, "encoding": encoding, "time_format": time_format}
+    settings = DataSettings.checked("Reading", given)
+    headings = [*settings.labels, *(name for names in settings.columns.values() for name in names if name)]
+    table = read_table(events, "events", encoding, headings)
+    others = {
+        role: read_table(source, f"{role}s", encoding, headings)
+        for role, source in (("item", items), ("user", users))
+        if source is not None
+    }
+    # A column to ignore may stand in any of the tables.
+    elsewhere = [
+        name
+        for name in settings.columns.get("ignore", ())
+        if not table.find(name) and any(other.find(name) for other in others.values())
+    ]
+    here = [name for name in settings.columns.get("ignore", ()) if name not in elsewhere]
+    log = read_events(table, settings.model_copy(update={"columns": settings.columns | {"ignore": here}}))
+    summary, roles = {"events": log.summary}, log.summary["columns"]
+    catalogues = {"item": Catalogue(), "user": Catalogue()}
+    for role, other in others.items():
+        read = read_catalogue(other, role, roles[role][0], log.events[role], settings)
+        catalogues[role], summary[f"{role}s"] = read
+    resolved = {"columns": roles | settings.columns, "labels": log.labels}
+    return Dataset(
+        events=log.events,
+        items=catalogues["item"].stating(*log.item_rows),
+        users=catalogues["user"],
+        scene=log.scene,
+        labels=log.labels,
+        timed=log.timed,
+        settings=settings.model_copy(update=resolved),
+        summary=summary,
+    )

@@ -1,0 +1,191 @@
+"""The three shapes of log, as one table of events.
+
+Interactions have a row for each thing done. Impression rows have a row for each item shown, and a column for
+each outcome: they become an impression, and an event for each outcome that happened. An event stream names
+its actions, and is taken as it is.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from slatewise.core.arrays import Array, Ints, run_starts
+from slatewise.core.errors import InputError, quoted, unknown
+from slatewise.core.settings import DataSettings
+from slatewise.core.units import HOUR
+from slatewise.data import names
+from slatewise.data.attributes import ABSURD, Described, Kind, describe, sane
+from slatewise.data.cells import as_flags, as_numbers, as_text, mask_of
+from slatewise.data.roles import Roles, assign_roles
+from slatewise.data.table import Column, Table
+from slatewise.data.times import MISSING, as_times
+from slatewise.data.vocabulary import ranks
+
+SCENE = "scene."  # the prefix of context columns in the event table
+STEP = HOUR  # between a user's rows, when row order is the only clock
+MOST_ACTIONS = 100
+MOST_LABELS = 8
+
+
+@dataclass(frozen=True)
+class EventLog:
+    events: Any  # Arrow: user, item, time, action, value, quantity, request, slot, session, query, scene.*
+    scene: dict[str, Kind]
+    labels: list[str]  # the actions to predict
+    timed: bool
+    item_rows: tuple[Column, Ints, dict[str, Described]]  # what the rows say about their items, and when
+    summary: dict[str, Any]
+
+
+def read_times(table: Table, columns: list[str], time_format: str | None) -> Ints:
+    """The time of each row, from one column or from a date and a time of day."""
+    name = " ".join(columns)
+    if len(columns) > 1:
+        joined = pc.binary_join_element_wise(*(as_text(table.columns[part]) for part in columns), " ")
+        table = replace(table, columns={name: joined})
+    return as_times(table, name, time_format)
+
+
+def read_events(table: Table, settings: DataSettings) -> EventLog:
+    roles = assign_roles(table, settings.columns, settings.labels)
+    table, times = _usable_rows(table, roles, settings.time_format)
+    text = {role: as_text(table.columns[roles[role]]) for role in names.ROLES if role in roles}
+    if "time" not in roles:
+        times = _order_as_time(text["user"], text.get("request"))
+    numeric = [role for role in ("value", "quantity", "slot", "price") if role in roles]
+    numbers = {role: sane(as_numbers(table, roles[role]), ABSURD) for role in numeric}
+    flags = {label: as_flags(table, label) == 1 for label in roles.labels}
+    scene = {name: describe(table, name, settings.time_format) for name in roles.all("context")}
+    left_out = dict(roles.left_out)
+    for name in [name for name in scene if name not in settings.columns.get("context", ())]:
+        if copied := [label for label, happened in flags.items() if _reveals(scene[name].values, happened)]:
+            left_out[name] = f'it gives "{copied[0]}" away; to use it anyway, pass --column context={name}'
+            del scene[name]
+    attributes = {name: describe(table, name, settings.time_format) for name in roles.all("attribute")}
+    if "price" in numbers:
+        attributes["price"] = numbers["price"]
+
+    action = text.get("action", pa.repeat(names.DEFAULT_ACTION, len(table)))
+    columns = {"user": text["user"], "item": text["item"], "time": times, "action": action}
+    columns |= {role: numbers[role].values for role in numeric if role != "price"}
+    columns |= {role: text[role] for role in ("request", "session", "query") if role in text}
+    columns |= {SCENE + name: described.values for name, described in scene.items()}
+    events = _from_impressions(pa.table(columns), flags) if flags else pa.table(columns)
+    labels = roles.labels or _labels_among_actions(table, events, settings.labels)
+    if len({names.stem(label) for label in labels}) < len(labels) or len(labels) > MOST_LABELS:
+        raise InputError(f"Choose up to {MOST_LABELS} distinct labels with --label, not {quoted(labels)}.")
+
+    used = {role: [name for name in roles.all(role) if name not in left_out] for role in roles.columns}
+    unusable = {roles[role]: numbers[role].unusable for role in numeric}
+    unusable |= {name: described.unusable for name, described in scene.items()}
+    summary = table.account() | {
+        "shape": "impression rows" if flags else "event stream" if "action" in roles else "interactions",
+        "columns": {role: chosen for role, chosen in used.items() if chosen},
+        "labels": labels,
+        "left_out": left_out,
+        "unusable_cells": {name: count for name, count in unusable.items() if count},
+    }
+    kinds = {name: described.kind for name, described in scene.items()}
+    item_rows = text["item"], times, attributes
+    return EventLog(_in_canonical_order(events), kinds, labels, "time" in roles, item_rows, summary)
+
+
+def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[Table, Ints]:
+    for role in ("user", "item", "action"):
+        if role in roles:
+            table = table.without(mask_of(as_text(table.columns[roles[role]]).is_null()), f"no {role}")
+    if "quantity" in roles:
+        table = table.without(as_numbers(table, roles["quantity"]) <= 0, "a return or no quantity")
+    times = np.zeros(len(table), np.int64)
+    if "time" in roles:
+        times = read_times(table, roles.all("time"), time_format)
+        table, times = table.without(times == MISSING, "no time"), times[times != MISSING]
+    if not len(table):
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in table.dropped.items())
+        found = f"All its rows were dropped: {reasons}" if reasons else "It has a header and no rows"
+        raise InputError(f"{table.name} holds no events. {found}. Each row needs a user and an item.")
+    return table, times
+
+
+def _count_within(groups: Array) -> Ints:
+    """How many earlier rows share each row's group."""
+    order = groups.argsort(kind="stable")
+    counts = np.empty(len(groups), np.int64)
+    counts[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return counts
+
+
+def _groups(columns: list[Array]) -> Ints:
+    """A number for each distinct combination of the columns."""
+    order = np.lexsort(columns)
+    groups = np.empty(len(order), np.int64)
+    groups[order] = run_starts(*(column[order] for column in columns)).cumsum()
+    return groups
+
+
+def _order_as_time(users: Column, requests: Column | None) -> Ints:
+    """Each user's last row is at time 0 and the one before at -STEP, so a cut in time holds out last rows."""
+    times = -STEP * _count_within(ranks(users)[::-1])[::-1]
+    if requests is not None:  # the rows of one request happen together
+        pages = ranks(pc.binary_join_element_wise(users, requests, "\0"))
+        first = np.zeros(pages.max() + 2, np.int64)
+        np.minimum.at(first, pages, times)
+        times = np.where(pages >= 0, first[pages], times)
+    return times
+
+
+def _reveals(values: Column, happened: Array) -> bool:
+    """Whether a column with few values tells nearly every outcome, which nothing known beforehand does."""
+    groups = ranks(values) + 1
+    rows, positives = np.bincount(groups), np.bincount(groups, happened)
+    errors = np.minimum(positives, rows - positives).sum()
+    rarer = min(happened.sum(), (~happened).sum())
+    return bool(len(rows) < len(groups) / 10 and errors < 0.02 * rarer)
+
+
+def _from_impressions(rows: Any, flags: dict[str, Array]) -> Any:
+    if "request" not in rows.column_names:
+        # Rows of one user, time and scene are a page. An item that stands twice was on two pages.
+        scene = [ranks(rows[name]) for name in rows.column_names if name.startswith(SCENE)]
+        moment = [ranks(rows["user"]), rows["time"].to_numpy(), *scene]
+        shown = [*moment, ranks(rows["item"])]
+        order = np.lexsort([*flags.values(), *shown])
+        again = np.empty(len(rows), np.int64)
+        again[order] = _count_within(_groups(shown)[order])
+        pages = _groups([*moment, again])
+        rows = rows.append_column("request", pa.array(pages).cast(pa.string()))
+
+    def acting(chosen: Any, action: str) -> Any:
+        place = chosen.column_names.index("action")
+        return chosen.set_column(place, "action", pa.repeat(action, len(chosen)))
+
+    outcomes = (acting(rows.filter(happened), label) for label, happened in flags.items())
+    return pa.concat_tables([acting(rows, names.IMPRESSION), *outcomes])
+
+
+def _labels_among_actions(table: Table, events: Any, chosen: list[str]) -> list[str]:
+    """The actions the user named; else, where impressions are logged, the commonest that follow them."""
+    counts = {row["values"]: row["counts"] for row in pc.value_counts(events["action"]).to_pylist()}
+    if len(counts) > MOST_ACTIONS:
+        mend = "If it does not name actions, pass --column action= to do without one"
+        raise InputError(f"{table.name}: the action column has {len(counts):,} different values. {mend}.")
+    outcomes: dict[str, str] = {}
+    for action in sorted(counts, key=lambda action: (-counts[action], action)):
+        if names.meaning(action) != names.Meaning.SHOWN:
+            outcomes.setdefault(names.stem(action), action)
+    for label in chosen:
+        if names.stem(label) not in outcomes:
+            raise unknown("action", label, outcomes.values())
+    has_impressions = any(names.meaning(action) == names.Meaning.SHOWN for action in counts)
+    return chosen or (list(outcomes.values())[:MOST_LABELS] if has_impressions else [])
+
+
+def _in_canonical_order(events: Any) -> Any:
+    """By time, with ties in an order that does not depend on the file's."""
+    first = ["time", "user", "item", "action"]
+    order = first + [name for name in events.column_names if name not in first]
+    keys = [events[name].to_numpy() if name == "time" else ranks(events[name]) for name in order]
+    return events.take(np.lexsort(keys[::-1])).combine_chunks()

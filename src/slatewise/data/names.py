@@ -1,0 +1,115 @@
+"""The usual names of columns and actions, compared without case, spaces or punctuation."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+
+def plain(name: str) -> str:
+    """`User ID`, `user_id` and `userId` all give `userid`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def words(name: str) -> list[str]:
+    """`authorId` and `Author ID` both give `["author", "id"]`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _names(listed: str, suffixes: tuple[str, ...] = ("",)) -> frozenset[str]:
+    return frozenset(name + suffix for name in listed.split() for suffix in suffixes)
+
+
+_ID = ("id", "no", "number", "code", "key", "uuid")
+_USERS = "customer visitor household member client shopper buyer account reviewer reader listener"
+_ITEMS = "product movie video article book song track content news game ad listing recipe place poi"
+
+# For each role, names from the most to the least telling. Two columns in the same set are a doubt.
+ROLES: dict[str, tuple[frozenset[str], ...]] = {
+    "user": (
+        _names("user", _ID) | _names(_USERS, _ID) | _names("user uid"),
+        _names(_USERS) | _names("username"),
+    ),
+    "item": (
+        _names("item", _ID) | _names(_ITEMS, _ID) | _names("item iid sku skuid asin isbn stockcode"),
+        _names("artist business venue post", _ID),
+        _names(_ITEMS) | _names("artist"),
+    ),
+    "time": (
+        _names("time timestamp ts datetime", ("", "ms", "s", "utc"))
+        | _names("event order invoice transaction purchase click review", ("time", "timestamp", "datetime"))
+        | _names("unixtime unixreviewtime"),
+        _names("date eventdate orderdate invoicedate transactiondate purchasedate reviewdate tdat"),
+        _names("createdat occurredat orderedat purchasedat"),
+    ),
+    "action": (_names("action event behavior behaviour interaction feedback", ("", "type", "name")),),
+    "request": (_names("request impression pageview slate", ("id",)) | _names("request reqid"),),
+    "slot": (_names("slot position pos rank"),),
+    "query": (_names("query searchquery searchterm keywords"),),
+    "session": (
+        _names("session visit", ("", "id")) | _names("usersession"),
+        _names("invoice order basket transaction", _ID),
+    ),
+    "value": (_names("rating stars"), _names("value score weight plays playcount")),
+    "quantity": (_names("quantity qty"),),
+    "price": (_names("price unitprice itemprice"),),
+}
+
+# Roles that any number of columns can have.
+CONTEXT = _names(
+    "country region state city locale language device devicetype platform os browser app tab scene surface "
+    "placement channel pagetype referrer store storeid site siteid weather age gender"
+)
+LATITUDE = _names("latitude lat")
+LONGITUDE = _names("longitude lon lng")
+TEXT = _names("title name description headline summary text productname itemname")
+TAGS = _names("tag tags genre genres categories keywords topics")
+ATTRIBUTES = TEXT | _names("category categoryid categorycode genre genres brand department seller author")
+
+# In item and user tables.
+CHANGED = _names("validfrom updatedat changedat asof time timestamp")
+CREATED = _names("created published released added uploaded listed", ("", "at", "on", "date")) | _names(
+    "releasedate publishdate publishtime uploaddate uploaddt dateadded"
+)
+
+DEFAULT_ACTION = "interaction"
+IMPRESSION = "impression"
+
+
+class Meaning(IntEnum):
+    """What an action says about a user's taste."""
+
+    SHOWN = 0
+    WANTED = 1
+    UNWANTED = 2
+
+
+_SHOWN = _names("impression impressions impress shown show exposure exposed expose display displayed served")
+_UNWANTED = _names(
+    "dislike hate hide skip block report return refund cancel unlike unfollow notinterested thumbsdown "
+    "removefromcart"
+)
+_OUTCOMES = _names("click label target like purchase buy conversion convert cart addtocart follow share")
+
+
+@lru_cache(maxsize=4096)
+def stem(action: str) -> str:
+    """`is_click`, `Clicked` and `click` are one action."""
+    parts = words(action)
+    name = "".join(parts[1:] if len(parts) > 1 and parts[0] in ("is", "has") else parts)
+    known = _OUTCOMES | _UNWANTED
+    roots = (name.removesuffix(ending) for ending in ("d", "ed", "led", "ped", "s"))
+    return next((root for root in roots if root in known), name or action)
+
+
+def meaning(action: str) -> Meaning:
+    """An action with an unfamiliar name is taken as a sign of interest."""
+    name = stem(action)
+    return Meaning.SHOWN if name in _SHOWN else Meaning.UNWANTED if name in _UNWANTED else Meaning.WANTED
+
+
+def is_outcome(column: str) -> bool:
+    """Whether a column's name is that of a usual label."""
+    return stem(column) in _OUTCOMES
+
+
+HEADINGS = frozenset({"id"}).union(*(names for tiers in ROLES.values() for names in tiers), ATTRIBUTES, TAGS)

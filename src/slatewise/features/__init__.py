@@ -1,0 +1,1 @@
+"""The point-in-time past, and the features, labels and time splits read from it."""

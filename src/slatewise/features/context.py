@@ -1,0 +1,83 @@
+"""What a stage is given: a batch of requests, and the past as each of them saw it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from slatewise.core.arrays import Array, Codes, Doubles, as_codes, lookup
+from slatewise.core.candidates import Candidates
+from slatewise.core.ragged import Sparse
+from slatewise.core.requests import Requests
+from slatewise.data.events import SCENE
+from slatewise.features.history import Histories
+from slatewise.features.past import Past
+
+SCENE_WITHIN = 50  # events in which to look for a scene value that a request leaves out
+
+
+class Context:
+    """Reads that several stages need are made once."""
+
+    def __init__(self, past: Past, requests: Requests, repeats: bool = True) -> None:
+        self.past, self.requests, self.repeats = past, requests, repeats
+        self._recent: dict[int, Histories] = {}
+
+    def __len__(self) -> int:
+        return len(self.requests)
+
+    @cached_property
+    def history(self) -> Histories:
+        """All that each user has done. Impressions are in `recent`."""
+        return self.past.history(self.requests.users, self.requests.times, "acted")
+
+    def recent(self, limit: int) -> Histories:
+        """Each user's latest events, with the impressions they passed over."""
+        if limit not in self._recent:
+            self._recent[limit] = self.past.history(self.requests.users, self.requests.times, limit=limit)
+        return self._recent[limit]
+
+    @cached_property
+    def today(self) -> Doubles:
+        """Each request's time on the log's clock, in days."""
+        return self.past.clock.days(self.requests.times)
+
+    @cached_property
+    def excluded(self) -> Sparse:
+        """What each request may not be given: items it named, items disliked, and repeats where unwanted."""
+        history = self.history
+        if self.repeats:
+            had = Candidates(*history.sparse)
+            barred = had.where(had.last_of_each & ~history.engaged).sparse
+        else:
+            barred = history.sparse
+        return barred if self.requests.exclude is None else barred.beside(self.requests.exclude)
+
+    def scene(self, name: str) -> Doubles:
+        """An encoded scene value: the request's own, or else the last one that its user had."""
+        given = self.requests.scene.get(name, np.full(len(self), np.nan))
+        if not np.isnan(given).any():
+            return given
+        recent = self.recent(SCENE_WITHIN)
+        values = recent[SCENE + name]
+        known = np.flatnonzero(~np.isnan(values))
+        last = lookup(known, known.searchsorted(recent.offsets[1:]) - 1, -1)
+        usual = lookup(values, np.where(last >= recent.offsets[:-1], last, -1), np.nan)
+        return np.where(np.isnan(given), usual, given)
+
+    def values(self, field: str) -> Doubles:
+        """Each request's encoded "scene.NAME" or "user.NAME"."""
+        owner, _, name = field.partition(".")
+        if owner == "scene":
+            return self.scene(name)
+        return self.past.user_values(name, self.requests.users, self.requests.times)
+
+    def codes(self, field: str) -> Codes:
+        return as_codes(self.values(field))
+
+    def item_values(self, candidates: Candidates, name: str) -> Doubles:
+        """An encoded attribute of each candidate, as it was when its request was made."""
+        return self.past.item_values(name, candidates.items, self.requests.times[candidates.owners])
+
+    def attribute(self, candidates: Candidates, name: str) -> Array:
+        """The same as people wrote it: numbers with NaN for none, or text with "" for none."""
+        return self.past.attribute(candidates.items, name, self.requests.times[candidates.owners])

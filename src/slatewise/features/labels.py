@@ -1,0 +1,135 @@
+"""What happened in a window, as requests with known answers. Nothing after the window is read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slatewise.core.arrays import Arrays, Floats, Ints, lookup, pair_keys, run_starts
+from slatewise.core.candidates import Candidates
+from slatewise.core.ragged import Sparse, spans
+from slatewise.core.requests import Requests
+from slatewise.core.units import DAY
+from slatewise.data.events import SCENE
+from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning
+from slatewise.features.past import NO_PAGE, Past
+from slatewise.features.timeline import Timeline
+from slatewise.features.windows import Window
+
+ATTRIBUTION = DAY  # an action with no request id belongs to the item's latest impression within this time
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Requests, and items whose labels are known: `items.columns[label]` is 1 where it happened."""
+
+    requests: Requests
+    items: Candidates
+
+    def __len__(self) -> int:
+        return len(self.requests)
+
+    def take(self, rows: Ints) -> "Outcomes":
+        return Outcomes(self.requests.take(rows), self.items.of_requests(rows))
+
+    def shuffled(self, seed: int) -> "Outcomes":
+        return self.take(np.random.default_rng(seed).permutation(len(self)))
+
+    def first(self, most: int) -> "Outcomes":
+        return self.take(np.arange(min(most, len(self))))
+
+    def labels_of(self, candidates: Candidates) -> Floats:
+        """`[candidates, labels]`. An item that is not among the outcomes has none."""
+        found = candidates.positions_in(self.items.sparse)
+        return np.stack([lookup(column, found, 0) for column in self.items.columns.values()], axis=1)
+
+    @property
+    def labels(self) -> Floats:
+        return np.stack(list(self.items.columns.values()), axis=1)
+
+    @property
+    def wanted(self) -> Candidates:
+        """The items with a label that is a sign of interest."""
+        return self.items.where(self.items.scores > 0)
+
+
+def signal_of(label: str) -> str:
+    return "engaged" if label == DEFAULT_ACTION else f"action:{label}"
+
+
+def _events(past: Past, window: Window, since_start: bool = True) -> Arrays:
+    base = past.events.base
+    start, stop = base["time"].searchsorted(window)
+    return {name: column[start if since_start else 0 : stop] for name, column in base.columns.items()}
+
+
+def _labelled(offsets: Ints, items: Ints, labels: dict[str, Floats]) -> Candidates:
+    wanted = sum(column for label, column in labels.items() if meaning(label) == Meaning.WANTED)
+    return Candidates(*Sparse.of(offsets, items, np.zeros(len(items)) + wanted), labels)
+
+
+def choices(past: Past, window: Window, labels: list[str], seed: int) -> Outcomes:
+    """What users went on to choose in the window.
+
+    Each active user asks at the cut-off. Those who act more than once ask again just after one of their
+    events, more often an early one: that is the moment of a live visitor, whom fitted channels have not seen.
+    """
+    events = _events(past, window)
+    happened = {label: past.signal(signal_of(label), events) for label in labels}
+    line = Timeline.of(events["user"], events["time"], np.flatnonzero(past.signal("acted", events)))
+    starts, stops = line.offsets[:-1], line.offsets[1:]
+    moments = np.flatnonzero(run_starts(events["user"][line.rows], line.times))
+    first, count = moments.searchsorted(starts), moments.searchsorted(stops) - moments.searchsorted(starts)
+    again = np.flatnonzero(count > 1)
+    skipped = count[again] ** np.random.default_rng(seed).random(len(again))  # log-uniform, from 1
+    resumed = moments[first[again] + skipped.astype(np.int64)]
+
+    users = np.concatenate([line.keys, line.keys[again]]).astype(np.int32)
+    times = np.concatenate([np.full(len(starts), window.start), line.times[resumed - 1] + 1])
+    offsets, places = spans(np.concatenate([starts, resumed]), np.concatenate([stops, stops[again]]))
+    rows = line.rows[places]
+    chosen = Candidates(*Sparse.of(offsets, events["item"][rows]))
+    last = chosen.positions_in(chosen.sparse)  # an item chosen twice is one outcome
+    columns = {
+        label: (np.bincount(last, column[rows], len(rows)) > 0).astype(np.float32)
+        for label, column in happened.items()
+    }
+    items = _labelled(offsets, chosen.items, columns).where(last == np.arange(len(rows)))
+    outcomes = Outcomes(Requests(users, times), items)
+    return outcomes.take(np.flatnonzero(outcomes.wanted.lengths))
+
+
+def impressions(past: Past, window: Window, labels: list[str]) -> Outcomes:
+    """The pages shown in the window, in time order, with what each item led to."""
+    events = _events(past, window, since_start=False)
+    users, items, times, pages = (events[name] for name in ("user", "item", "time", "page"))
+    shown = np.flatnonzero(past.signal("shown", events))
+    causes = _causes(events, shown)
+    led_to = {label: np.zeros(len(times), np.float32) for label in labels}
+    for label, column in led_to.items():
+        column[causes[(causes >= 0) & (past.signal(signal_of(label), events) > 0)]] = 1
+    # A page is asked for before any of its events, even where a click was logged ahead of its impression.
+    _, first, page_numbers = np.unique(pages, return_index=True, return_inverse=True)
+    asked = np.where(pages == NO_PAGE, times, times[first][page_numbers])
+    rows = shown[times[shown] >= window.start]
+    scenes = [np.nan_to_num(events[SCENE + name], nan=-np.inf) for name in past.scene]
+    keys = [column[rows] for column in (*scenes, pages, users, asked)]
+    order = np.lexsort(keys)
+    rows, starts = rows[order], np.flatnonzero(run_starts(*(key[order] for key in keys)))
+    heads = rows[starts]
+    requests = Requests(
+        users[heads], asked[heads], {name: events[SCENE + name][heads] for name in past.scene}
+    )
+    columns = {label: column[rows] for label, column in led_to.items()}
+    return Outcomes(requests, _labelled(np.append(starts, len(rows)), items[rows], columns))
+
+
+def _causes(events: Arrays, shown: Ints) -> Ints:
+    """For each event, the impression of its item on its page; with no page, the user's latest. Else -1."""
+    users, items, times, pages = (events[name] for name in ("user", "item", "time", "page"))
+    on_page = pair_keys(np.unique(pages, return_inverse=True)[1], items)
+    by_page, by_user = Timeline.of(on_page, times, shown), Timeline.of(pair_keys(users, items), times, shown)
+    starts, stops = by_page.before(on_page, np.full(len(times), np.iinfo(np.int64).max))
+    paged = lookup(by_page.rows, np.where((stops > starts) & (pages != NO_PAGE), starts, -1), -1)
+    starts, stops = by_user.before(pair_keys(users, items), times + 1)
+    latest = lookup(by_user.rows, np.where(stops > starts, stops - 1, -1), -1)
+    return np.where(paged >= 0, paged, np.where(times - times[latest] <= ATTRIBUTION, latest, -1))

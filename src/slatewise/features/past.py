@@ -1,0 +1,175 @@
+"""Everything that has happened, readable as of any moment.
+
+Each read takes a time for each row and sees only what lies strictly before it. Training reads at many old
+times and serving at the newest, through the same methods, so the two cannot disagree.
+"""
+
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from slatewise.core.arrays import Array, Codes, Doubles, Floats, Ints, Mask, as_codes, lookup, pair_keys
+from slatewise.core.errors import unknown
+from slatewise.core.ragged import spans
+from slatewise.core.units import NEVER
+from slatewise.data.names import Meaning, meaning, stem
+from slatewise.data.vocabulary import Vocabulary
+from slatewise.features.attribute import Attribute
+from slatewise.features.clock import Clock
+from slatewise.features.domain import Domain
+from slatewise.features.history import Histories
+from slatewise.features.log import Log, Segment
+from slatewise.features.timeline import HALF_LIVES, Tally, Timeline
+
+EVERYTHING = 2**40
+NO_PAGE = -1
+
+
+class Columns(Protocol):
+    def __getitem__(self, name: str, /) -> Array: ...
+
+
+@dataclass
+class Past:
+    users: Vocabulary
+    items: Vocabulary
+    actions: Vocabulary
+    events: Log  # user, item, action, time, value, page, slot, and each scene.NAME
+    item_attributes: dict[str, Attribute]
+    user_attributes: dict[str, Attribute]
+    scene: dict[str, Domain]
+    debuts: Ints  # by item: its first event, its date in the catalogue, or when it was added; else NEVER
+    listed: Mask  # by item: in the catalogue with no date, and so always on offer
+    clock: Clock
+    now: int  # just after the latest thing known
+    timed: bool  # if not, times only give each user's order
+    horizon: int = NEVER  # nothing from this time on can be read
+    memos: dict[Any, Any] = field(default_factory=dict)  # about the catalogue; emptied when it changes
+
+    def until(self, time: int) -> Self:
+        """A view in which nothing from `time` on has happened."""
+        view = copy(self)
+        view.now, view.horizon, view.memos = time, time, {}
+        return view
+
+    def _visible(self, times: Ints | None, count: int) -> Ints:
+        return np.full(count, self.now) if times is None else np.minimum(times, self.horizon)
+
+    def signal(self, name: str, events: Columns) -> Floats:
+        """What each event adds to a signal.
+
+        "engaged" counts signs of interest, "shown" impressions, "acted" all but impressions, "any" everything,
+        "valued" events with a value, and "value" sums those. "action:NAME" counts one action.
+        """
+        if name in ("value", "valued"):
+            valued = ~np.isnan(events["value"])
+            return np.where(valued, events["value"] if name == "value" else 1, 0).astype(np.float32)
+        counted = [_counts(name, action) for action in self.actions.names]
+        return np.asarray(np.array(counted, np.float32)[events["action"]])
+
+    def history(
+        self, users: Codes | None, times: Ints, signal: str = "any", limit: int = EVERYTHING
+    ) -> Histories:
+        """Each user's latest events of a signal before the time. With no users, everyone's together."""
+
+        def build(segment: Segment) -> Timeline:
+            keys = self._keys(() if users is None else ("user",), segment)
+            return Timeline.of(keys, segment["time"], np.flatnonzero(self.signal(signal, segment)))
+
+        name = f"history of {signal} by {'all' if users is None else 'user'}"
+        keys = np.zeros(len(times), np.int64) if users is None else users.astype(np.int64)
+        parts = []
+        for segment in self.events.segments:
+            line = segment.index(Timeline, name, build)
+            starts, stops = line.before(keys, self._visible(times, len(times)))
+            offsets, places = spans(np.maximum(starts, stops - limit), stops)
+            parts.append((segment, offsets, line.rows[places]))
+        return Histories(self, parts, limit)
+
+    def tally(self, signal: str, times: Ints, by: dict[str, Codes]) -> Floats:
+        """Decayed totals of a signal, `[rows, half-lives]`, over the events that match each row's codes.
+
+        `by` has up to two of "user", "item", "item.NAME", "user.NAME" and "scene.NAME".
+        """
+
+        def build(segment: Segment) -> Tally:
+            keys = self._keys(tuple(by), segment)
+            return Tally.of(keys, segment["time"], self.signal(signal, segment), self.clock.days)
+
+        name = f"tally of {signal} by {list(by)}"
+        keys, visible = _combined(list(by.values()), len(times)), self._visible(times, len(times))
+        totals, today = np.zeros((len(times), len(HALF_LIVES)), np.float32), self.clock.days(times)
+        for segment in self.events.segments:
+            segment.index(Tally, name, build).add_to(totals, keys, visible, today)
+        return totals
+
+    def field(self, name: str, events: Columns) -> Codes:
+        """The codes of one of `tally`'s fields, as they were at each event."""
+        owner, _, attribute = name.partition(".")
+        if not attribute:
+            return events[owner]
+        if owner == "scene":
+            return as_codes(events[name])
+        attributes = self.item_attributes if owner == "item" else self.user_attributes
+        return as_codes(attributes[attribute].at(events[owner], events["time"] + 1))
+
+    def _keys(self, fields: tuple[str, ...], segment: Segment) -> Ints:
+        return _combined([self.field(name, segment) for name in fields], len(segment))
+
+    def item_values(self, name: str, items: Codes, times: Ints | None = None) -> Doubles:
+        """An attribute of items in its encoded form: numbers, or codes in its domain. NaN where unset."""
+        if name not in self.item_attributes:
+            raise unknown("item attribute", name, self.item_attributes)
+        return self.item_attributes[name].at(items, self._visible(times, len(items)))
+
+    def user_values(self, name: str, users: Codes, times: Ints | None = None) -> Doubles:
+        if name not in self.user_attributes:
+            raise unknown("user attribute", name, self.user_attributes)
+        return self.user_attributes[name].at(users, self._visible(times, len(users)))
+
+    def attribute(self, items: Codes, name: str, times: Ints | None = None) -> Array:
+        """An attribute of items as people wrote it: numbers with NaN for none, or text with "" for none."""
+        values = self.item_values(name, items, times)
+        return self.item_attributes[name].domain.decode(values)
+
+    def on_offer(self, items: Codes, times: Ints | None = None) -> Mask:
+        """Whether each item existed by then."""
+        debuted = lookup(self.debuts, items, NEVER) < self._visible(times, len(items))
+        return np.asarray(debuted | lookup(self.listed, items, False))
+
+    def catalogue(self) -> Codes:
+        """Every item that exists by now."""
+        return np.flatnonzero(self.on_offer(np.arange(len(self.items), dtype=np.int32))).astype(np.int32)
+
+    def item_ages(self, items: Codes, times: Ints) -> Floats:
+        """Days since each item's debut, or NaN if it has had none."""
+        debuts = lookup(self.debuts, items, NEVER)
+        ages = self.clock.days(times) - self.clock.days(debuts)
+        return np.where(debuts < self._visible(times, len(items)), ages, np.nan).astype(np.float32)
+
+    def engagements(self) -> Histories:
+        """Every user's signs of interest so far, one list for each user code: what channels are fitted on."""
+        users = np.arange(len(self.users), dtype=np.int32)
+        return self.history(users, np.full(len(users), self.now), "engaged")
+
+
+def _combined(codes: list[Codes], count: int) -> Ints:
+    if len(codes) == 2:
+        return pair_keys(*codes)
+    return codes[0].astype(np.int64) if codes else np.zeros(count, np.int64)
+
+
+def _counts(signal: str, action: str) -> bool:
+    if signal.startswith("action:"):
+        return stem(action) == stem(signal.removeprefix("action:"))
+    return meaning(action) in _MEANINGS[signal]
+
+
+_MEANINGS = {
+    "engaged": (Meaning.WANTED,),
+    "shown": (Meaning.SHOWN,),
+    "acted": (Meaning.WANTED, Meaning.UNWANTED),
+    "any": tuple(Meaning),
+}

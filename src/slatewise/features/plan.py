@@ -1,0 +1,50 @@
+"""Which features a model uses. It is fixed at training, so attributes that arrive later change nothing."""
+
+from typing import Self
+
+import numpy as np
+
+from slatewise.core.settings import Section
+from slatewise.data import names
+from slatewise.features.domain import Domain
+from slatewise.features.past import Past
+
+MOST_CROSSED = 6  # attributes of each kind that get counts and affinities, which cost memory and time
+
+
+class FeaturePlan(Section):
+    impressions: bool  # examples are real requests, so rates and the hour of day mean something
+    recall: list[str]  # the columns that recall leaves on a candidate
+    actions: list[str]  # each is counted on its own
+    valued: bool
+    history: int  # how many of a user's latest events are read
+    item_attributes: list[str]
+    user_attributes: list[str]
+    scene: list[str]
+    groups: list[str]  # item attributes to count by, and to measure a user's affinity for
+    amounts: list[str]  # numeric item attributes to compare with what the user usually picks
+    settings: list[str]  # scene categories to count by
+
+    @classmethod
+    def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str]) -> Self:
+        items = {
+            name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"
+        }
+        acted = [name for name in past.actions.names if names.meaning(name) != names.Meaning.SHOWN]
+
+        def first(domains: dict[str, Domain], *kinds: str) -> list[str]:
+            return [name for name, domain in domains.items() if domain.kind in kinds][:MOST_CROSSED]
+
+        return cls(
+            impressions=impressions,
+            recall=recall,
+            actions=labels if impressions else acted[:MOST_CROSSED] if len(acted) > 1 else [],
+            valued=bool((~np.isnan(past.events.base["value"])).any()),
+            history=300 if impressions else 2_000,
+            item_attributes=list(items),
+            user_attributes=list(past.user_attributes),
+            scene=list(past.scene),
+            groups=first(items, "category", "tags") + first(items, "text")[:1],
+            amounts=first(items, "number"),
+            settings=first(past.scene, "category") if impressions else [],
+        )

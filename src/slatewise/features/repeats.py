@@ -1,0 +1,18 @@
+"""Whether users come back to items they have had."""
+
+import numpy as np
+
+from slatewise.core.arrays import Mask, pair_keys, run_starts
+from slatewise.core.units import MINUTE
+from slatewise.features.history import Histories
+
+VISIT = 30 * MINUTE  # a click and the purchase that follows it are one choice, not a return
+
+
+def repeated(events: Histories) -> Mask:
+    """Which events are a return, on a later visit, to an item that the user had."""
+    pairs = pair_keys(events.owners, events.items)
+    order = pairs.argsort(kind="stable")
+    again = np.zeros(len(events), np.bool_)
+    again[order] = ~run_starts(pairs[order]) & (np.diff(events["time"][order], prepend=0) > VISIT)
+    return again

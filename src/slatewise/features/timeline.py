@@ -1,0 +1,96 @@
+"""Rows sorted by key and time: the one index behind histories, counts and attributes as they were."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from slatewise.core.arrays import Doubles, Floats, Ints, compiled, run_starts
+
+HALF_LIVES = (1.0, 7.0, 30.0, 180.0, np.inf)  # days; the last makes a plain count
+_RATES = 1 / np.array(HALF_LIVES)
+
+
+@compiled
+def _before(keys: Ints, offsets: Ints, times: Ints, key: int, time: int) -> tuple[int, int]:
+    """The span of the key's rows that lie strictly before the time."""
+    place = np.searchsorted(keys, key)
+    if place == len(keys) or keys[place] != key:
+        return 0, 0
+    start, stop = offsets[place], offsets[place + 1]
+    if times[stop - 1] < time:  # always so when serving
+        return start, stop
+    return start, start + np.searchsorted(times[start:stop], time)
+
+
+@compiled
+def _spans(keys: Ints, offsets: Ints, times: Ints, asked: Ints, at: Ints) -> tuple[Ints, Ints]:
+    starts, stops = np.empty(len(asked), np.int64), np.empty(len(asked), np.int64)
+    for row in range(len(asked)):
+        starts[row], stops[row] = _before(keys, offsets, times, asked[row], at[row])
+    return starts, stops
+
+
+class Timeline(NamedTuple):
+    keys: Ints  # distinct, sorted
+    offsets: Ints
+    times: Ints  # sorted within each key
+    rows: Ints  # where each came from
+
+    @classmethod
+    def of(cls, keys: Ints, times: Ints, rows: Ints) -> "Timeline":
+        """Index the given rows of the two columns. Equal times keep their order."""
+        rows = rows[times[rows].argsort(kind="stable")]
+        rows = rows[keys[rows].argsort(kind="stable")]
+        starts = np.flatnonzero(run_starts(keys[rows]))
+        return cls(keys[rows[starts]].astype(np.int64), np.append(starts, len(rows)), times[rows], rows)
+
+    def before(self, keys: Ints, times: Ints) -> tuple[Ints, Ints]:
+        """For each key, where its rows strictly before the time start and stop."""
+        return _spans(self.keys, self.offsets, self.times, keys.astype(np.int64, copy=False), times)
+
+
+@compiled
+def _running_sums(offsets: Ints, days: Doubles, weights: Floats, rates: Doubles) -> Floats:
+    sums = np.empty((len(days), len(rates)), np.float32)
+    for key in range(len(offsets) - 1):
+        for column in range(len(rates)):
+            total, day = 0.0, days[offsets[key]]
+            for row in range(offsets[key], offsets[key + 1]):
+                total = total * np.exp2((day - days[row]) * rates[column]) + weights[row]
+                sums[row, column], day = total, days[row]
+    return sums
+
+
+@compiled
+def _add_decayed(
+    totals: Floats, starts: Ints, stops: Ints, today: Doubles, days: Doubles, sums: Floats, rates: Doubles
+) -> None:
+    for row in range(len(starts)):
+        if stops[row] > starts[row]:
+            last = stops[row] - 1
+            age = today[row] - days[last]
+            for column in range(len(rates)):
+                totals[row, column] += sums[last, column] * np.exp2(np.float32(-age * rates[column]))
+
+
+class Tally(NamedTuple):
+    """Each key's decayed total after each of its rows, so its total at any time is one look-up."""
+
+    keys: Ints
+    offsets: Ints
+    times: Ints
+    days: Doubles
+    sums: Floats  # [rows, half-lives]
+
+    @classmethod
+    def of(cls, keys: Ints, times: Ints, weights: Floats, days: Callable[[Ints], Doubles]) -> "Tally":
+        line = Timeline.of(keys, times, np.flatnonzero(weights))
+        read = days(line.times)
+        sums = _running_sums(line.offsets, read, weights[line.rows], _RATES)
+        return cls(line.keys, line.offsets, line.times, read, sums)
+
+    def add_to(self, totals: Floats, keys: Ints, times: Ints, today: Doubles) -> None:
+        """Add each key's totals from strictly before its time, decayed to `today`."""
+        starts, stops = _spans(self.keys, self.offsets, self.times, keys, times)
+        _add_decayed(totals, starts, stops, today, self.days, self.sums, _RATES)

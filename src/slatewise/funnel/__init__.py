@@ -1,0 +1,1 @@
+"""The runner, filters, the model directory, and the Recommender that users hold."""

@@ -1,0 +1,112 @@
+"""Answers for whole tables: a feed for each user, or probabilities for each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from slatewise.core.arrays import Codes, Floats, Ints, run_starts
+from slatewise.core.batches import in_batches
+from slatewise.core.candidates import Candidates
+from slatewise.core.errors import InputError
+from slatewise.core.progress import Progress
+from slatewise.core.ragged import Sparse
+from slatewise.core.requests import Requests
+from slatewise.core.settings import DataSettings
+from slatewise.data.attributes import describe
+from slatewise.data.cells import as_text, mask_of
+from slatewise.data.events import read_times
+from slatewise.data.roles import missing, recognise
+from slatewise.data.table import Column, Table
+from slatewise.data.times import MISSING
+from slatewise.features.computing import compute
+from slatewise.features.context import Context
+from slatewise.features.past import Past
+from slatewise.funnel.runner import Funnel
+
+
+def _columns(table: Table, role: str, reading: DataSettings) -> list[str]:
+    """The role's columns under the names they had in training, or else under the usual ones."""
+    trained = [table.find(name) for name in reading.columns.get(role, ())]
+    return [name for name in trained if name] if trained and all(trained) else recognise(table, role)
+
+
+def ids(table: Table, role: str, reading: DataSettings) -> Column:
+    if not (found := _columns(table, role, reading)):
+        raise missing(table, role, f'Call it "{role}", or as it was called in training')
+    return as_text(table.columns[found[0]])
+
+
+def _scene(table: Table, past: Past, reading: DataSettings) -> dict[str, Any]:
+    scene = {}
+    for name, domain in past.scene.items():
+        if column := table.find(name):
+            values = describe(table, column, reading.time_format, domain.kind).values
+            encoded = domain.encode_column(values)
+            scene[name] = np.where(np.isnan(encoded) & mask_of(values.is_valid()), -1, encoded)
+    return scene
+
+
+def feeds(
+    table: Table,
+    k: int,
+    query: str | None,
+    funnel: Funnel,
+    past: Past,
+    reading: DataSettings,
+    progress: Progress,
+) -> Any:
+    """Columns user, item, rank and score: one feed for each distinct user, in their order in the table."""
+    users = ids(table, "user", reading)
+    names = users.drop_null().unique()
+    first_rows = np.array(pc.index_in(names, users), np.int64)
+    everyone = Requests(
+        past.users.encode(users), np.full(len(table), past.now), _scene(table, past, reading), query=query
+    )
+    requests = everyone.take(first_rows)
+
+    def answered(rows: Ints) -> tuple[Ints, Codes, Ints, Floats]:
+        shown = funnel.run(Context(past, requests.take(rows), funnel.repeats), k)
+        return rows[shown.owners], shown.items, shown.places + 1, shown.scores
+
+    parts = in_batches(answered, len(requests), progress, "Recommending")
+    owners, items, ranks, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    catalogue = pa.array(past.items.names, pa.string())
+    return pa.table(
+        {"user": names.take(owners), "item": catalogue.take(items), "rank": ranks, "score": scores}
+    )
+
+
+def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress) -> Any:
+    """A column of probabilities for each label, in the order of the rows."""
+    if (ranker := funnel.ranker) is None:
+        raise InputError("This model's log was too short to estimate probabilities. Train on more events.")
+    users, items = (
+        past.users.encode(ids(table, "user", reading)),
+        past.items.encode(ids(table, "item", reading)),
+    )
+    times = np.full(len(table), MISSING)
+    if past.timed and (columns := _columns(table, "time", reading)):
+        times = read_times(table, columns, reading.time_format)
+    rows = Requests(users, np.where(times == MISSING, past.now, times), _scene(table, past, reading))
+    # Rows that share a user, a time and a scene are one request.
+    keys: Sequence[Any] = [
+        *(np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values()),
+        rows.times,
+        users,
+    ]
+    order = np.lexsort(keys)
+    starts = np.flatnonzero(run_starts(*(key[order] for key in keys)))
+    requests = rows.take(order[starts])
+    asked = Candidates(*Sparse.of(np.append(starts, len(order)), items[order]))
+
+    def predicted(batch: Ints) -> Floats:
+        context = Context(past, requests.take(batch), funnel.repeats)
+        candidates, remote = funnel.described(context, asked.of_requests(batch), ranker.plan.impressions)
+        return ranker.chances(compute(context, candidates, ranker.plan), remote)
+
+    result = np.empty((len(order), len(ranker.value)), np.float32)
+    result[order] = np.concatenate(in_batches(predicted, len(requests), progress, "Scoring"))
+    return pa.table(dict(zip(ranker.value, result.T, strict=True)))

@@ -1,0 +1,185 @@
+"""The model that users hold."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from threading import RLock
+from typing import Any, Literal
+
+import apsw
+import pyarrow as pa
+from pydantic import TypeAdapter, ValidationError
+
+from slatewise.core.errors import InputError, invalid
+from slatewise.core.progress import SILENT, Progress
+from slatewise.data.journal import Entry, Journal
+from slatewise.data.live import Event, ItemChange, UserChange
+from slatewise.data.reading import Source, read_table
+from slatewise.data.table import Table
+from slatewise.features.updates import apply
+from slatewise.funnel import bulk, directory, intake
+from slatewise.funnel.feeds import Ask, Feed, answer
+from slatewise.funnel.runner import FALLBACK
+from slatewise.funnel.trained import Trained
+
+Kind = Literal["event", "item", "user"]
+_BODIES: dict[Kind, TypeAdapter[Any]] = {
+    "event": TypeAdapter(list[Event]),
+    "item": TypeAdapter(list[ItemChange]),
+    "user": TypeAdapter(list[UserChange]),
+}
+
+
+class Recommender:
+    """A trained funnel, and all that has happened since it was trained. Threads may share one."""
+
+    def __init__(self, trained: Trained, journal: Journal | None = None) -> None:
+        self.trained, self.journal = trained, journal or Journal()
+        self.funnel, self.past = trained.funnel(), trained.past()
+        self.position = 0  # in the journal: how far `past` has read
+        self._counts: Counter[str] = Counter()
+        self._lock = RLock()
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The content of report.json."""
+        return dict(json.loads(self.trained.documents["report.json"]))
+
+    def recommend(self, user: str | int | None = None, k: int = 10, **options: Any) -> Feed:
+        """A user's feed. The options are `query`, `context`, `filter`, `exclude`, `cursor` and `explain`."""
+        return self.answer(_ask(user=user, k=k, **options))
+
+    def answer(self, ask: Ask) -> Feed:
+        with self._lock:
+            self.catch_up()
+            feed, trace = answer(ask, self.funnel, self.past, self.trained.version)
+            self._counts.update(["requests", *(f"failed {name}" for name in trace.failed)])
+            self._counts["fallbacks"] += FALLBACK in feed.notes or "cold user" in feed.notes
+        return feed
+
+    def recommend_for(
+        self,
+        users: Source | Sequence[str | int],
+        k: int = 10,
+        *,
+        query: str | None = None,
+        encoding: str | None = None,
+        progress: Progress = SILENT,
+    ) -> Any:
+        """Feeds for a list of users, or a table with a user column: an Arrow table of user, item, rank, score."""
+        ask = _ask(k=k, query=query)
+        if isinstance(users, list | tuple):
+            users = pa.table({"user": pa.array([_ask(user=user).user for user in users], pa.string())})
+        table = self._read(users, "users", encoding)
+        with self._lock:
+            self.catch_up()
+            return bulk.feeds(table, ask.k, ask.query, self.funnel, self.past, self.trained.reading, progress)
+
+    def score(self, rows: Source, *, encoding: str | None = None, progress: Progress = SILENT) -> Any:
+        """For a table of user, item and optionally time and context, an Arrow table of each label's chance."""
+        table = self._read(rows, "rows", encoding)
+        with self._lock:
+            self.catch_up()
+            return bulk.chances(table, self.funnel, self.past, self.trained.reading, progress)
+
+    def _read(self, source: Source, title: str, encoding: str | None) -> Table:
+        reading = self.trained.reading
+        headings = [name for names in reading.columns.values() for name in names if name]
+        return read_table(source, title, encoding or reading.encoding, headings, whole=True)
+
+    def observe(self, user: str | int, item: str | int, action: str | None = None, **details: Any) -> None:
+        """Record an event; the next call knows it. Details are `time`, `value`, `id`, `request_id` and so on."""
+        self.observe_many([{"user": user, "item": item, **({"action": action} if action else {}), **details}])
+
+    def observe_many(self, events: Iterable[Mapping[str, Any]]) -> int:
+        """Record events, all or none. Returns how many were not repeats of an earlier `id`."""
+        return self._record("event", events)
+
+    def update_items(self, items: Iterable[Mapping[str, Any]]) -> int:
+        """Add items or change their attributes, as in `[{"item": "a", "price": 3, "hidden": False}]`."""
+        return self._record("item", items)
+
+    def update_users(self, users: Iterable[Mapping[str, Any]]) -> int:
+        return self._record("user", users)
+
+    def _record(self, kind: Kind, bodies: Iterable[Mapping[str, Any]]) -> int:
+        try:
+            checked = _BODIES[kind].validate_python(list(bodies))
+        except ValidationError as error:
+            raise invalid(f"{kind.capitalize()}s", error) from None
+        return self.journal.append([self.entries(kind, checked)])[0]
+
+    def entries(self, kind: Kind, bodies: Sequence[Any]) -> list[Entry]:
+        """Validated bodies, checked against this model and ready for the journal."""
+        with self._lock:
+            self.catch_up()
+            if kind == "event":
+                return intake.event_entries(bodies, self.past)
+            return intake.change_entries(bodies, kind, self.past)
+
+    def catch_up(self) -> None:
+        """Take in what any process has added to the journal."""
+        with self._lock:
+            self.position, entries = self.journal.after(self.position)
+            apply(self.past, entries)
+            self._counts["live_events"] += sum(entry.kind == "event" for entry in entries)
+
+    def warm_up(self) -> None:
+        """Load or compile all that a request runs, with a visitor on a scratch copy of the model."""
+        self.catch_up()
+        past = self.trained.past()
+        visit = [
+            Event(user="visitor", item=item) for item in past.items.decode(past.events.base["item"][-2:])
+        ]
+        apply(past, intake.event_entries(visit, past))
+        answer(Ask(user="visitor"), self.funnel, past, self.trained.version)
+        answer(Ask(user="visitor"), self.funnel, self.past, self.trained.version)
+
+    def stats(self) -> dict[str, Any]:
+        """What the model knows. Requests, fallbacks and failures are this process's own."""
+        with self._lock:
+            self.catch_up()
+            counts = self._counts
+            return {
+                "model": self.trained.version,
+                "live_events": counts["live_events"],
+                "users": len(self.past.users),
+                "items": len(self.past.items),
+                "requests": counts["requests"],
+                "fallback_share": counts["fallbacks"] / max(counts["requests"], 1),
+                "failures": {name[7:]: count for name, count in counts.items() if name.startswith("failed ")},
+            }
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Publish as the current version of a model directory. Live events there and here are all kept."""
+        root = Path(path)
+
+        def write(folder: Path) -> None:
+            self.trained.write(folder)
+            Recommender(Trained.read(folder)).recommend()  # nothing is published that cannot load and answer
+
+        directory.publish(root, self.trained.version, write)
+        with closing(Journal(root / directory.LIVE)) as journal:
+            journal.append([self.journal.after(0)[1]])
+
+
+def _ask(**values: Any) -> Ask:
+    try:
+        return Ask(**values)
+    except ValidationError as error:
+        raise invalid("Request", error) from None
+
+
+def open(path: str | PathLike[str]) -> Recommender:
+    """Open a model directory. What the model then observes is written there at once."""
+    root = Path(path)
+    try:
+        return Recommender(Trained.read(directory.current(root)), Journal(root / directory.LIVE))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, apsw.Error) as error:
+        mend = "Check that it is complete and writable, restore it, or train again"
+        raise InputError(f"The model in {root} cannot be opened ({error}). {mend}.") from error

@@ -1,0 +1,88 @@
+"""All that training made, in the form in which it is stored."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from slatewise.core.arrays import Arrays, nested, within
+from slatewise.core.registry import build, spec_of
+from slatewise.core.settings import DataSettings
+from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
+from slatewise.data.dataset import Dataset
+from slatewise.features.building import put_together, taken_apart
+from slatewise.features.past import Past
+from slatewise.funnel import directory
+from slatewise.funnel.runner import Funnel
+
+ROLES: dict[str, type[Stage]] = {
+    "sources": Source,
+    "filters": Filter,
+    "ranker": Scorer,
+    "scorers": Scorer,
+    "arrangers": Arranger,
+}
+NUMBERS = ("depth", "shortlist", "repeats", "ranks")
+
+
+@dataclass(frozen=True)
+class Trained:
+    about: dict[str, Any]
+    arrays: Arrays
+    documents: dict[str, str]  # the report and the config, by file name
+    log: Dataset | Path
+
+    @classmethod
+    def of(cls, funnel: Funnel, past: Past, data: Dataset, documents: dict[str, str]) -> Self:
+        stored_past, arrays = taken_apart(past)
+        arrays, stages = nested("past", arrays), {}
+        for role in ROLES:
+            group = list(filter(None, [funnel.ranker])) if role == "ranker" else getattr(funnel, role)
+            stages[role] = [spec_of(stage) for stage in group]
+            for number, stage in enumerate(group):
+                arrays |= nested(f"{role}/{number}", stage.learned)
+        about = {
+            "version": directory.new_version(),
+            "reading": data.settings.model_dump(),
+            "funnel": {name: getattr(funnel, name) for name in NUMBERS},
+            "stages": stages,
+            "past": stored_past,
+        }
+        return cls(about, arrays, documents, data)
+
+    @property
+    def version(self) -> str:
+        return str(self.about["version"])
+
+    @property
+    def reading(self) -> DataSettings:
+        return DataSettings(**self.about["reading"])
+
+    def past(self) -> Past:
+        """A new past, as it was at the end of the training log."""
+        return put_together(self.about["past"], within("past", self.arrays))
+
+    def funnel(self) -> Funnel:
+        stages: dict[str, Any] = {
+            role: [
+                build(kind, spec | {"learned": within(f"{role}/{number}", self.arrays)})
+                for number, spec in enumerate(self.about["stages"][role])
+            ]
+            for role, kind in ROLES.items()
+        }
+        stages["ranker"] = next(iter(stages["ranker"]), None)
+        return Funnel(**stages, **self.about["funnel"])
+
+    def write(self, folder: Path) -> None:
+        directory.write_version(folder, self.about, self.arrays)
+        for name, text in self.documents.items():
+            (folder / name).write_text(text, "utf-8")
+        if isinstance(self.log, Path):
+            shutil.copytree(self.log, folder / "log")
+        else:
+            self.log.save(folder / "log")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        documents = {name: (folder / name).read_text("utf-8") for name in directory.DOCUMENTS}
+        return cls(*directory.read_version(folder), documents, folder / "log")

@@ -1,0 +1,1 @@
+"""Named networks, by family. Each is a preset over the blocks in slatewise.nn."""

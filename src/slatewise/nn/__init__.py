@@ -1,0 +1,1 @@
+"""The neural engine: one embedding table, one network, one trainer, one export."""

@@ -1,0 +1,1 @@
+"""Scorers: what gives each candidate its value. Nothing here imports torch."""

@@ -1,0 +1,125 @@
+"""Gradient-boosted trees, by LightGBM."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from slatewise.core.arrays import Arrays, Floats, lookup
+from slatewise.core.batches import openmp_threads
+from slatewise.core.ragged import lengths_of
+from slatewise.features.table import Examples, FeatureTable
+from slatewise.rank.ranker import Learner, Lesson, Ranker
+
+MOST_CATEGORIES = 64  # beyond this trees memorise; such a column speaks through its rates and affinities
+PATIENCE = 40
+
+
+class Trees(Ranker):
+    """One LightGBM model for each label."""
+
+    name = "trees"
+
+    numbers: list[str]
+    categories: list[str]
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        from lightgbm import Booster
+
+        texts = (self.learned[f"trees/{label}"].tobytes().decode() for label in range(len(self.value)))
+        return [Booster(model_str=text) for text in texts]
+
+    def matrix(self, features: FeatureTable) -> Floats:
+        """`[candidates, columns]`, in column order."""
+        matrix = np.empty((len(self.numbers) + len(self.categories), len(features)), np.float32)
+        for column, name in enumerate(self.numbers):
+            matrix[column] = features.flat(name)
+        for number, name in enumerate(self.categories):
+            matrix[len(self.numbers) + number] = lookup(
+                self.learned[f"codes/{number}"], features.flat(name), np.nan
+            )
+        return matrix.T
+
+    def logits(self, features: FeatureTable) -> Floats:
+        matrix = np.ascontiguousarray(self.matrix(features))
+        scores = [booster.predict(matrix, raw_score=True, num_threads=1) for booster in self._boosters]
+        return np.stack(scores, axis=1).astype(np.float32)
+
+
+class Gbdt(Learner):
+    """Boosted trees: LambdaMART on recalled lists, log loss on impressions."""
+
+    name = "gbdt"
+    paper = "Ke et al., 2017"
+
+    trees: int = Field(600, ge=1, description="The most; validation decides.")
+    leaves: int = Field(31, ge=2, le=4_096)
+    learning_rate: float = Field(0.05, gt=0)
+
+    def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
+        import lightgbm
+
+        ranker = _untrained(self.name, lesson)
+        options = {
+            "objective": "binary" if lesson.plan.impressions else "lambdarank",
+            "eval_at": [10],
+            "lambdarank_truncation_level": 20,
+            "num_leaves": self.leaves,
+            "learning_rate": self.learning_rate,
+            "min_data_in_leaf": int(np.clip(len(lesson.examples) // 500, 5, 200)),
+            "feature_fraction": 0.5,
+            "lambda_l2": 10,
+            "max_bin": 63,
+            "seed": lesson.seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": openmp_threads(),
+            "verbose": -1,
+        }
+        categories = list(range(len(ranker.numbers), len(ranker.numbers) + len(ranker.categories)))
+
+        def dataset(examples: Examples, reference: Any = None) -> Any:
+            lists = None if lesson.plan.impressions else lengths_of(examples.features.offsets)
+            matrix, labels = ranker.matrix(examples.features), examples.labels[:, 0]
+            return lightgbm.Dataset(
+                matrix, labels, reference, group=lists, categorical_feature=categories, params=options
+            ).construct()
+
+        training = dataset(lesson.examples)
+        held_out = [(dataset(lesson.validation, training), lesson.validation)] if lesson.validation else []
+        learned, rounds = dict(ranker.learned), []
+        for label in lesson.progress.track(range(len(lesson.value)), f"Training {self.name}"):
+            for rows, examples in [(training, lesson.examples), *held_out]:
+                rows.set_label(np.ascontiguousarray(examples.labels[:, label]))
+            booster = lightgbm.train(
+                options,
+                training,
+                lesson.rounds[label] if lesson.rounds else self.trees,
+                valid_sets=[rows for rows, _ in held_out],
+                callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if held_out else [],
+            )
+            learned[f"trees/{label}"] = np.frombuffer(booster.model_to_string().encode(), np.uint8)
+            rounds.append(max(booster.best_iteration or booster.current_iteration(), 1))
+        return ranker.changed(learned=learned), rounds
+
+
+def _untrained(model: str, lesson: Lesson) -> Trees:
+    features, categories = lesson.examples.features, []
+    codes: Arrays = {}
+    for name in features.names(categories=True):
+        seen = np.flatnonzero(np.bincount(features.columns[name] + 1)[1:])
+        if 1 < len(seen) <= MOST_CATEGORIES and name != "user":
+            codes[f"codes/{len(categories)}"] = dense = np.full(seen[-1] + 1, np.nan, np.float32)
+            dense[seen] = np.arange(len(seen))
+            categories.append(name)
+    numbers = features.names(categories=False)
+    return Trees(
+        model=model,
+        plan=lesson.plan,
+        value=lesson.value,
+        numbers=numbers,
+        categories=categories,
+        learned=codes,
+    )

@@ -1,0 +1,1 @@
+"""Recall channels: each finds a few hundred items worth ranking."""

@@ -1,0 +1,1 @@
+"""Generated worlds. They share no code with any model."""

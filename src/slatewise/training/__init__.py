@@ -1,0 +1,1 @@
+"""Fits a funnel: windows, automatic choices, evaluation and the report."""

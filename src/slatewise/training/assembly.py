@@ -1,0 +1,107 @@
+"""From settings and a look at the data, to a funnel that is ready to be tuned."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from slatewise.core.errors import InputError, quoted, unknown
+from slatewise.core.registry import build, built_ins
+from slatewise.core.settings import NONE, Settings
+from slatewise.core.stages import Arranger, Filter, Scorer, Source
+from slatewise.data.dataset import Dataset
+from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning
+from slatewise.features.past import Past
+from slatewise.features.repeats import repeated
+from slatewise.funnel.runner import FALLBACK, Funnel
+from slatewise.rank.ranker import Learner
+from slatewise.training.efforts import Budget
+
+LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is to be predicted."""
+
+    impressions: bool  # whether the log says what was shown and passed over
+    value: dict[str, float]  # by label
+
+    @property
+    def wanted(self) -> list[str]:
+        """The labels that make an item a right answer for a list."""
+        return [DEFAULT_ACTION] if self.impressions else list(self.value)
+
+
+def task_of(data: Dataset, past: Past, settings: Settings, notes: list[str]) -> Task:
+    def count(signal: str) -> int:
+        return int(past.signal(signal, past.events.base).sum())
+
+    if not count("engaged"):
+        cause = (
+            f"{quoted(data.labels)} is never 1"
+            if data.labels
+            else f"its actions are {quoted(past.actions.names)}"
+        )
+        raise InputError(
+            f"The log shows no sign of interest to learn from: {cause}. Add clicks or purchases."
+        )
+    shown = count("shown")
+    impressions = shown > 0 and any(0 < count(f"action:{label}") < shown for label in data.labels)
+    if not impressions:
+        notes.append(
+            "Every impression has the same outcome, so they are read as plain interactions."
+            if shown
+            else "The log has no impressions, so the ranker learns from what recall would have offered."
+        )
+    value = {
+        label: -1.0 if meaning(label) == Meaning.UNWANTED else 1.0
+        for label in data.labels or [DEFAULT_ACTION]
+    }
+    for label in settings.value or ():
+        if label not in value:
+            raise unknown("label to value", label, value)
+    return Task(impressions, value | (settings.value or {}))
+
+
+def repeat_rate(past: Past) -> float:
+    again = repeated(past.engagements())
+    return float(np.mean(again)) if len(again) else 0.0
+
+
+def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, notes: list[str]) -> Funnel:
+    """The stages that the settings name; where they name no channels, every one that the data can feed."""
+    sources = []
+    for spec in (
+        [{"use": name} for name in built_ins("recall")] if settings.recall is None else settings.recall
+    ):
+        if spec == NONE:
+            continue
+        source = build(Source, ({"items": budget.ease_items} if spec["use"] == "ease" else {}) | spec)
+        lack = source.lacks(past)
+        if "repeats" in source.needs and not repeats:
+            lack = "users who come back to items, or repeats = true in the config"
+        if lack and settings.recall is not None:
+            raise InputError(f"The {source.title} channel needs {lack}.")
+        if lack:
+            notes.append(f"The {source.title} channel is left out: it needs {lack}.")
+        else:
+            sources.append(source)
+    if twice := [
+        name for name, count in Counter([FALLBACK, *(s.title for s in sources)]).items() if count > 1
+    ]:
+        raise InputError(f"The channel name {quoted(twice)} is used twice. Name each channel once.")
+    return Funnel(
+        sources=sources,
+        depth=settings.depth,
+        shortlist=settings.shortlist,
+        repeats=repeats,
+        filters=[build(Filter, spec) for spec in settings.filters],
+        scorers=[build(Scorer, spec) for spec in settings.scorers],
+        arrangers=[build(Arranger, spec) for spec in (settings.reranker, settings.layout) if spec != NONE],
+    )
+
+
+def learners_of(settings: Settings, budget: Budget) -> list[Learner]:
+    specs = [settings.ranker] if settings.ranker else [{"use": name} for name in budget.rankers]
+    return [build(Learner, spec) for spec in specs if spec != NONE]

@@ -1,0 +1,94 @@
+"""The ranker's examples: logged impressions where there are any, else what recall would have offered."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from slatewise.core.candidates import Candidates
+from slatewise.core.progress import Progress
+from slatewise.core.ragged import owners_of
+from slatewise.core.units import ALWAYS, spoken
+from slatewise.features.computing import compute
+from slatewise.features.context import Context
+from slatewise.features.labels import Outcomes, impressions
+from slatewise.features.plan import FeaturePlan
+from slatewise.features.table import Examples
+from slatewise.features.windows import Window
+from slatewise.funnel.runner import Funnel
+from slatewise.funnel.trace import Trace
+from slatewise.training.backtest import Backtest
+from slatewise.training.efforts import Budget
+
+MOST_TRIES = 5  # requests replayed for each useful list that is wanted
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What one window gives a ranker."""
+
+    lessons: Examples  # to learn from
+    sample: Examples  # a fair sample of all the window's requests, to measure and calibrate on
+    wanted: Candidates  # by the sample's requests
+
+
+def from_recall(
+    backtest: Backtest, funnel: Funnel, plan: FeaturePlan, budget: Budget, sampled: int, progress: Progress
+) -> Replay:
+    """Lists in which nothing was wanted say nothing about order, so only the sample keeps them."""
+
+    def offered(context: Context, part: Outcomes, fair: bool) -> Examples:
+        candidates = funnel.shortlisted(context, 1, Trace())
+        labels = part.labels_of(candidates)
+        examples = Examples(compute(context, candidates, plan), labels)
+        return examples if fair else useful(examples)
+
+    def gathered(outcomes: Outcomes, fair: bool) -> Examples:
+        title = f"Replaying from {spoken(backtest.window.start)}" if backtest.before.timed else "Replaying"
+        return Examples.joined(backtest.each(outcomes, lambda *batch: offered(*batch, fair), progress, title))
+
+    first = backtest.choices.first(sampled)
+    sample = gathered(first, fair=True)
+    lessons = useful(sample)
+    found = len(lessons.features.offsets) - 1
+    needed = min(budget.lists * len(first) // max(found, 1), MOST_TRIES * budget.lists, len(backtest.choices))
+    if needed > len(first):
+        lessons = Examples.joined(
+            [lessons, gathered(backtest.choices.take(np.arange(len(first), needed)), False)]
+        )
+    return Replay(lessons, sample, first.wanted)
+
+
+def useful(examples: Examples) -> Examples:
+    owners = owners_of(examples.features.offsets)
+    return examples.where((np.bincount(owners, examples.labels.any(axis=1)) > 0)[owners])
+
+
+def from_impressions(
+    backtest: Backtest,
+    funnel: Funnel,
+    plan: FeaturePlan,
+    share: float,
+    progress: Progress,
+    opening: bool = False,
+) -> Replay:
+    """A share of the window's pages. With `opening`, those before it instead, when no channel was fitted yet."""
+    window = Window(ALWAYS, backtest.window.start) if opening else backtest.window
+    pages = impressions(backtest.during, window, plan.actions)
+    pages = pages.shuffled(0).first(round(share * len(pages))) if share < 1 else pages
+    funnel = replace(funnel, sources=[]) if opening else funnel
+
+    def shown(context: Context, part: Outcomes) -> Examples:
+        candidates, _ = funnel.described(context, part.items, impressions=True)
+        return Examples(compute(context, candidates, plan), part.labels)
+
+    examples = Examples.joined(backtest.each(pages, shown, progress, "Replaying impressions"))
+    return Replay(examples, examples, pages.wanted)
+
+
+def thinned(examples: Examples, negatives: float | None, seed: int) -> Examples:
+    """With about so many negatives for each positive. Calibration on a fair sample restores the true rates."""
+    if negatives is None:
+        return examples
+    positive = examples.labels.any(axis=1)
+    rate = negatives * positive.sum() / max((~positive).sum(), 1)
+    return examples.where(positive | (np.random.default_rng(seed).random(len(examples)) < rate))
