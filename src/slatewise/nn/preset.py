@@ -53,12 +53,14 @@ class Preset(Learner):
                 raise unknown("category to cross", name, features.names(categories=True))
         return Encoder.fit(features, crosses, self.buckets)
 
-    def trainer(self, encoder: Encoder, labels: Floats, random: np.random.Generator) -> Trainer:
-        sizes = [len(names) for side in encoder.sides for names in (side.categories, side.numbers)]
-        shape = Shape(*sizes, self.width * self.embeds, labels.shape[1])  # type: ignore[call-arg]
+    def shape(self, encoder: Encoder, outputs: int) -> Shape:
+        request, candidate = ((len(side.categories), len(side.numbers)) for side in encoder.sides)
+        return Shape(*request, *candidate, self.width * self.embeds, outputs)
+
+    def trainer(self, shape: Shape, rows: int, labels: Floats, random: np.random.Generator) -> Trainer:
         torch.manual_seed(int(random.integers(2**31)))
         network = Network(self.blocks(shape), torch.from_numpy(logit(labels.mean(axis=0))))
-        table = Table(encoder.size, shape.width, shape.outputs, random)
+        table = Table(rows, shape.width, shape.outputs, random)
         return Trainer(network, table, shape, self.learning_rate, self.decay, self.precision)
 
     def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
@@ -72,7 +74,7 @@ class Preset(Learner):
         rounds = lesson.rounds[0] if lesson.rounds else self.epochs * CHECKS
         batch = min(self.batch, max(len(examples) // LEAST_STEPS, 64))
         with torch.random.fork_rng([]):  # the caller's own random numbers are left as they were
-            trainer = self.trainer(encoder, examples.labels, random)
+            trainer = self.trainer(self.shape(encoder, len(lesson.value)), encoder.size, examples.labels, random)
             title = f"Training {self.title}"
             best = trainer.fit(data, held_out or None, rounds, batch, random, lesson.progress, title)
         graph = np.frombuffer(export(trainer.network, trainer.shape), np.uint8)

@@ -82,7 +82,7 @@ class Gbdt(Learner):
 
         def dataset(examples: Examples, reference: Any = None) -> Any:
             lists = None if lesson.plan.impressions else lengths_of(examples.features.offsets)
-            matrix, labels = ranker.matrix(examples.features), examples.labels[:, 0]
+            matrix, labels = ranker.matrix(examples.features), examples.labels[:, 0].copy()
             return lightgbm.Dataset(
                 matrix, labels, reference, group=lists, categorical_feature=categories, params=options
             ).construct()
