@@ -88,7 +88,10 @@ class Tally(NamedTuple):
         line = Timeline.of(keys, times, np.flatnonzero(weights))
         read = days(line.times)
         sums = _running_sums(line.offsets, read, weights[line.rows], _RATES)
-        return cls(line.keys, line.offsets, line.times, read, sums)
+        last = np.append(line.times[1:] != line.times[:-1], True)[: len(read)]  # of simultaneous rows
+        last[line.offsets[1:] - 1] = True
+        kept = np.flatnonzero(last)
+        return cls(line.keys, kept.searchsorted(line.offsets), line.times[kept], read[kept], sums[kept])
 
     def add_to(self, totals: Floats, keys: Ints, times: Ints, today: Doubles) -> None:
         """Add each key's totals from strictly before its time, decayed to `today`."""

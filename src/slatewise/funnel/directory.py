@@ -12,6 +12,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,7 @@ def _flush(*paths: Path) -> None:
 
 def write_version(folder: Path, about: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """The arrays go end to end in one file, so that one mapping serves them all; model.json says where."""
-    places = {}
+    places, offsets = {}, {}
     with (folder / "arrays.bin").open("wb") as file:
         for name, given in arrays.items():
             array = np.asarray(given)
@@ -112,9 +113,12 @@ def write_version(folder: Path, about: Mapping[str, Any], arrays: Mapping[str, A
                 raise InputError(
                     f'"{name}" holds Python objects. A stage can learn only arrays of numbers or text.'
                 )
-            places[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": file.tell()}
-            array.tofile(file)
-            file.write(bytes(ALIGNMENT - file.tell() % ALIGNMENT))
+            content = array.tobytes()
+            digest = sha256(content).digest()
+            if digest not in offsets:  # many indexes come out equal, such as "all events" and "all clicks"
+                offsets[digest] = file.tell()
+                file.write(content + bytes(ALIGNMENT - len(content) % ALIGNMENT))
+            places[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": offsets[digest]}
     (folder / "model.json").write_text(json.dumps({"format": FORMAT, **about, "arrays": places}))
 
 

@@ -14,51 +14,49 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 SPREAD = 0.01  # of the initial vectors
 
 
+# These loops index whole arrays with unsigned numbers: a view of a row costs more than the work done on it.
+
+
 @compiled
 def _accumulate(
     rows: Codes, vectors: Floats, linear: Floats, slots: Codes, touched: Codes, sums: Floats, count: int
 ) -> int:
     """Add gradients into `sums`, which has a slot for each distinct row. Returns how many are in use."""
     embedded, width = vectors.shape[1:]
-    for place in range(len(rows)):
+    found = np.empty(rows.shape, np.uint32)
+    for place in range(len(rows)):  # without a branch, so that many look-ups wait for memory at once
         for field in range(rows.shape[1]):
             row = np.uint32(rows[place, field])
-            if slots[row] < 0:
-                slots[row], touched[count] = count, row
-                count += 1
-            total = sums[np.uint32(slots[row])]
-            if field < embedded:
-                vector = vectors[place, field]
-                for column in range(width):
-                    total[column] += vector[column]
-            for output in range(linear.shape[1]):
-                total[width + output] += linear[place, output]
+            new = slots[row] < 0
+            touched[np.uint32(count)] = row
+            slots[row] = found[place, field] = slots[row] + new * (count + 1)
+            count += new
+    for place in range(len(rows)):
+        for field in range(embedded):
+            slot = found[place, field]
+            for column in range(width):
+                sums[slot, column] += vectors[place, field, column]
+        for output in range(linear.shape[1]):
+            shared = linear[place, output]
+            for field in range(rows.shape[1]):
+                sums[found[place, field], width + output] += shared
     return count
 
 
 @compiled
 def _adam(
-    weights: Floats,
-    moments: Floats,
-    slots: Codes,
-    touched: Codes,
-    sums: Floats,
-    rate: float,
-    epsilon: float,
-    decay: float,
+    weights: Floats, moments: Floats, touched: Codes, sums: Floats, rate: float, epsilon: float, decay: float
 ) -> None:
     first, second = np.float32(BETAS[0]), np.float32(BETAS[1])
     one, step, floor, keep = np.float32(1), np.float32(rate), np.float32(epsilon), np.float32(1 - decay)
     for slot in range(len(touched)):
         row = np.uint32(touched[slot])
-        weight, mean, square, total = weights[row], moments[row, 0], moments[row, 1], sums[slot]
-        for column in range(len(weight)):
-            gradient = total[column]
-            mean[column] = first * mean[column] + (one - first) * gradient
-            square[column] = second * square[column] + (one - second) * gradient * gradient
-            weight[column] = keep * weight[column] - step * mean[column] / (np.sqrt(square[column]) + floor)
-            total[column] = 0
-        slots[row] = -1
+        for column in range(weights.shape[1]):
+            gradient = sums[slot, column]
+            mean = first * moments[row, 0, column] + (one - first) * gradient
+            square = second * moments[row, 1, column] + (one - second) * gradient * gradient
+            moments[row, 0, column], moments[row, 1, column] = mean, square
+            weights[row, column] = keep * weights[row, column] - step * mean / (np.sqrt(square) + floor)
 
 
 class Table:
@@ -68,7 +66,7 @@ class Table:
         self.weights = np.zeros((rows, width + outputs), np.float32)
         self.weights[:, :width] = SPREAD * random.standard_normal((rows, width), np.float32)
         self._moments = np.zeros((rows, 2, width + outputs), np.float32)
-        self._slots, self._touched = np.full(rows, -1, np.int32), np.empty(rows, np.int32)
+        self._slots, self._touched = np.full(rows, -1, np.int32), np.empty(rows + 1, np.int32)
         self._sums = np.zeros_like(
             self.weights
         )  # only the first rows are ever written, so the rest cost nothing
@@ -82,4 +80,6 @@ class Table:
         self._steps += 1
         first, second = (1 - beta**self._steps for beta in BETAS)
         corrected = rate * second**0.5 / first, EPSILON * second**0.5, rate * decay
-        _adam(self.weights, self._moments, self._slots, self._touched[:count], self._sums, *corrected)
+        touched = self._touched[:count]
+        _adam(self.weights, self._moments, touched, self._sums, *corrected)
+        self._slots[touched], self._sums[:count] = -1, 0

@@ -35,6 +35,9 @@ class Trainer:
     ) -> None:
         self.network, self.table, self.shape, self.rate, self.decay = network, table, shape, rate, decay
         self.bf16 = precision == "bf16" or (precision == "auto" and has_bf16())
+        # glibc hands large freed blocks back to the system, and each step would fault them in again. Freeing
+        # one block this size raises its threshold for that above anything a step allocates.
+        np.empty(31 << 20, np.uint8)
         self.optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
 
     def inputs(self, batch: Encoded) -> Inputs:

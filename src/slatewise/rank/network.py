@@ -23,13 +23,13 @@ def look_up(table: Floats, rows: Codes, vectors: Floats, linear: Floats) -> None
     embedded, width = vectors.shape[1:]
     for place in range(len(rows)):
         for field in range(embedded):
-            row, vector = table[rows[place, field]], vectors[place, field]
+            row = np.uint32(rows[place, field])
             for column in range(width):
-                vector[column] = row[column]
+                vectors[place, field, column] = table[row, column]
         for output in range(linear.shape[1]):
             total = np.float32(0)
             for field in range(rows.shape[1]):
-                total += table[rows[place, field], width + output]
+                total += table[np.uint32(rows[place, field]), width + output]
             linear[place, output] = total
 
 
