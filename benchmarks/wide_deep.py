@@ -81,7 +81,9 @@ def main() -> None:
                 speeds[name, mode].append(json.loads(done.stdout.splitlines()[-1])["rows_per_second"])
                 aucs[name, mode] = auc(np.load(answers), labels)
         best_peer = max(median(runs) for (name, _), runs in speeds.items() if name != "slatewise")
-        print(f"\n| {ids:,} ids | Rows a second | Range | Against the best peer | Held-out AUC |\n|---|---|---|---|---|")
+        print(
+            f"\n| {ids:,} ids | Rows a second | Range | Against the best peer | Held-out AUC |\n|---|---|---|---|---|"
+        )
         for (name, mode), runs in speeds.items():
             figures = f"{median(runs):,.0f} | {min(runs):,.0f} to {max(runs):,.0f} | {median(runs) / best_peer:.2f}x"
             print(f"| {name}, {mode} | {figures} | {aucs[name, mode]:.4f} |", flush=True)

@@ -26,18 +26,12 @@ def train(
     items: Annotated[Path | None, Option(help="A table of items and their attributes.")] = None,
     users: Annotated[Path | None, Option(help="A table of users and their attributes.")] = None,
     config: Annotated[Path | None, Option(help="A slatewise.toml; flags win over it.")] = None,
-    effort: Annotated[
-        Literal["quick", "standard", "thorough"] | None, Option(help="How much to try.")
-    ] = None,
+    effort: Annotated[Literal["quick", "standard", "thorough"] | None, Option(help="How much to try.")] = None,
     seed: int | None = None,
     encoding: Encoding = None,
     time_format: Annotated[str | None, Option(help='Such as "%d/%m/%Y %H:%M".')] = None,
-    column: Annotated[
-        list[str] | None, Option(metavar="ROLE=NAME", help="A column's role; repeatable.")
-    ] = None,
-    label: Annotated[
-        list[str] | None, Option(metavar="NAME", help="An outcome to predict; repeatable.")
-    ] = None,
+    column: Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="A column's role; repeatable.")] = None,
+    label: Annotated[list[str] | None, Option(metavar="NAME", help="An outcome to predict; repeatable.")] = None,
     recall: Annotated[str | None, Option(metavar="NAME,...", help="The recall channels.")] = None,
     ranker: Stage = None,
     reranker: Stage = None,
@@ -50,7 +44,7 @@ def train(
     from slatewise.funnel.directory import check_writable
 
     settings = Settings.read(config).overridden(
-        effort=effort, seed=seed, recall=flags.names(recall), ranker=ranker, reranker=reranker, layout=layout
+        effort=effort, seed=seed, recall=recall, ranker=ranker, reranker=reranker, layout=layout
     )
     check_writable(output)
     data = sw.load(
@@ -88,9 +82,7 @@ def recommend(
     model, progress = sw.open(directory), Progress()
     if query and not model.funnel.searches:
         progress.note("No channel of this model searches, so the query is not used.")
-    display.table(
-        model.recommend_for(users or [user], k, query=query, encoding=encoding, progress=progress), output
-    )
+    display.table(model.recommend_for(users or [user], k, query=query, encoding=encoding, progress=progress), output)
 
 
 @app.command()

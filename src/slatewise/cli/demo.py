@@ -18,10 +18,7 @@ def run_demo(directory: Path) -> None:
     def show(who: str, user: str) -> None:
         items = model.past.items.codes(pick.item for pick in model.recommend(user, k=5))
         titles, aisles = (model.past.attribute(items, name) for name in ("title", "category"))
-        print(
-            f"{who}:\n  "
-            + ", ".join(f"{title} ({aisle})" for title, aisle in zip(titles, aisles, strict=True))
-        )
+        print(f"{who}:\n  " + ", ".join(f"{title} ({aisle})" for title, aisle in zip(titles, aisles, strict=True)))
 
     print("Feeds from a simulated shop")
     for user in ("shopper-1", "shopper-2"):

@@ -25,9 +25,7 @@ def table(rows: Any, path: Path | None) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(rows.column_names)
         for batch in rows.to_batches(100_000):
-            writer.writerows(
-                zip(*(column.cast("string").to_pylist() for column in batch.columns), strict=True)
-            )
+            writer.writerows(zip(*(column.cast("string").to_pylist() for column in batch.columns), strict=True))
 
 
 def trained(model: "Recommender", directory: Path) -> None:
@@ -47,12 +45,11 @@ def _command() -> str:
 def models(as_json: bool) -> None:
     from slatewise.core.registry import built_ins
 
-    parts = [part for stage in ("recall", "ranker") for part in built_ins(stage).values()]
+    parts = [part for stage in ("recall", "rank") for part in built_ins(stage).values()]
     if as_json:
         print(
             json.dumps(
-                [{key: getattr(part, key) for key in ("name", "stage", "needs", "paper")} for part in parts],
-                indent=1,
+                [{key: getattr(part, key) for key in ("name", "stage", "needs", "paper")} for part in parts], indent=1
             )
         )
         return

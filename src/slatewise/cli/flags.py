@@ -3,10 +3,6 @@
 from slatewise.core.errors import InputError
 
 
-def names(listed: str | None) -> list[str] | None:
-    return None if listed is None else [name.strip() for name in listed.split(",")]
-
-
 def roles(flags: list[str]) -> dict[str, list[str]]:
     """`ROLE=NAME` flags as each role's columns."""
     columns: dict[str, list[str]] = {}

@@ -58,4 +58,4 @@ def run_starts(*columns: Array) -> Mask:
 
 def pair_keys(first: Array, second: Array) -> Ints:
     """One sortable integer for each pair of codes."""
-    return (first.astype(np.int64) << 32) + second
+    return np.asarray((first.astype(np.int64) << 32) + second)

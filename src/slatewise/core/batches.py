@@ -29,11 +29,7 @@ def openmp_threads() -> int:
 
 
 def in_batches(
-    work: Callable[[Ints], Result],
-    count: int,
-    progress: Progress = SILENT,
-    title: str = "",
-    size: int = BATCH,
+    work: Callable[[Ints], Result], count: int, progress: Progress = SILENT, title: str = "", size: int = BATCH
 ) -> list[Result]:
     """`work(rows)` for consecutive batches of `range(count)`. There is always at least one batch."""
     batches = [np.arange(start, min(start + size, count)) for start in range(0, max(count, 1), size)]

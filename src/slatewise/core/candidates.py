@@ -8,15 +8,7 @@ from typing import Self
 import numpy as np
 
 from slatewise.core.arrays import Array, Codes, Floats, Ints, Mask
-from slatewise.core.ragged import (
-    Sparse,
-    lengths_of,
-    offsets_of,
-    owners_of,
-    places_of,
-    positions_in,
-    spans,
-)
+from slatewise.core.ragged import Sparse, lengths_of, offsets_of, owners_of, places_of, positions_in, spans
 from slatewise.core.selection import strongest_of_each
 
 

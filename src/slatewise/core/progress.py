@@ -14,9 +14,7 @@ Step = TypeVar("Step")
 class Progress:
     def __init__(self, shown: bool = True) -> None:
         # Markup is off because notes quote users' column names and ids.
-        self.console = Console(
-            stderr=True, quiet=not shown, markup=False, emoji=False, highlight=False, soft_wrap=True
-        )
+        self.console = Console(stderr=True, quiet=not shown, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def note(self, text: str) -> None:
         self.console.print(text)
@@ -27,12 +25,7 @@ class Progress:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
         hidden = self.console.quiet or not self.console.is_terminal
         with Bars(
-            *columns,
-            TimeElapsedColumn(),
-            console=self.console,
-            transient=True,
-            disable=hidden,
-            redirect_stdout=False,
+            *columns, TimeElapsedColumn(), console=self.console, transient=True, disable=hidden, redirect_stdout=False
         ) as bars:
             task = bars.add_task(title, total=len(steps))
             for step in steps:

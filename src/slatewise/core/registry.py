@@ -19,7 +19,7 @@ HOMES = {
     "recall": ("slatewise.recall",),
     "filter": ("slatewise.funnel",),
     "scorer": ("slatewise.rank",),
-    "ranker": ("slatewise.rank", "slatewise.models"),
+    "rank": ("slatewise.rank", "slatewise.models"),
     "arranger": (),
 }
 
@@ -61,9 +61,9 @@ def build(kind: type[Kind], spec: Mapping[str, Any]) -> Kind:
         raise invalid(f'Settings of "{use}"', error) from None
 
 
-def spec_of(part: Part) -> dict[str, Any]:
+def spec_of(part: Part, only_given: bool = False) -> dict[str, Any]:
     """The inverse of `build`."""
     kind = type(part)
     built_in = kind.__module__.startswith("slatewise.")
     use = kind.name if built_in else f"{kind.__module__}:{kind.__qualname__}"
-    return {"use": use, **part.model_dump(exclude_none=True)}
+    return {"use": use, **part.model_dump(exclude_none=True, exclude_unset=only_given)}

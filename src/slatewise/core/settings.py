@@ -1,22 +1,30 @@
 """Everything that `slatewise.toml` can say. What it leaves out is chosen on validation data."""
 
+import re
 import tomllib
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
 from slatewise.core.errors import InputError, invalid
+from slatewise.core.registry import spec_of
+from slatewise.core.stages import Part
 
 
 def _as_spec(value: Any) -> Any:
+    if isinstance(value, Part):
+        return spec_of(value, only_given=True)
     if isinstance(value, dict) and not isinstance(value.get("use"), str):
         raise ValueError('say which stage with use = "name"')
     return {"use": value} if isinstance(value, str) else value
 
 
 Spec = Annotated[dict[str, Any], BeforeValidator(_as_spec)]  # "als", or {"use": "als", "factors": 32}
+Specs = Annotated[
+    list[Spec], BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
+]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Effort = Literal["quick", "standard", "thorough"]
 NONE = {"use": "none"}
@@ -52,11 +60,11 @@ class Settings(Section):
     depth: int = Field(200, ge=1, le=10_000)
     shortlist: int = Field(100, ge=1, le=10_000)
     data: DataSettings = DataSettings()
-    recall: list[Spec] | None = None
-    filters: list[Spec] = []
+    recall: Specs | None = None
+    filters: Specs = []
     ranker: Spec | None = None
-    value: dict[str, float] | None = None
-    scorers: list[Spec] = []
+    value: dict[str, FiniteFloat] | None = None
+    scorers: Specs = []
     reranker: Spec = NONE
     layout: Spec = NONE
 

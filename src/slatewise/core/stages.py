@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Part(BaseModel):
     """Anything that a config can name with `use`: a built-in by its name, the user's by import path."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     name: ClassVar[str] = ""
     stage: ClassVar[str]

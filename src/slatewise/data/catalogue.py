@@ -32,12 +32,10 @@ class Catalogue:
         """With what these rows say, keeping only the rows that change a value."""
         kinds, statements = dict(self.kinds), dict(self.statements)
         for given, described in attributes.items():
-            name = next((name for name in kinds if names.plain(name) == names.plain(given)), given)
-            if kinds.setdefault(name, described.kind) != described.kind:
-                name = f"{given} (events)"
-                kinds[name] = described.kind
+            # The last price paid must not replace the price in the catalogue.
+            name = f"{given} in events" if names.plain(given) in map(names.plain, self.kinds) else given
+            kinds[name] = described.kind
             rows = pa.table({"id": ids, "time": times, "value": described.values}).drop_null()
-            rows = pa.concat_tables([statements[name], rows]) if name in statements else rows
             entities, values = ranks(rows["id"]), ranks(rows["value"])
             order = np.lexsort([values, rows["time"].to_numpy(), entities])
             statements[name] = rows.take(order[run_starts(entities[order], values[order])]).combine_chunks()
@@ -74,16 +72,9 @@ def read_catalogue(
     columns = [name for name in table.columns if name not in skipped]
     if len(columns) > MOST_ATTRIBUTES:
         raise InputError(f"{table.name} has {len(columns)} attributes. Keep at most {MOST_ATTRIBUTES}.")
-    attributes = {_usual(name): describe(table, name, settings.time_format) for name in columns}
-    attributes = {
-        name: column for name, column in attributes.items() if column.values.null_count < len(table)
-    }
+    attributes = {names.usual(name): describe(table, name, settings.time_format) for name in columns}
+    attributes = {name: column for name, column in attributes.items() if column.values.null_count < len(table)}
     catalogue = Catalogue(pc.unique(ids)).stating(ids, times, attributes)
     unusable = {name: column.unusable for name, column in attributes.items() if column.unusable}
     summary = {"id": key, "attributes": catalogue.kinds, "matched": matched, "unusable_cells": unusable}
     return catalogue, table.account() | summary
-
-
-def _usual(name: str) -> str:
-    """The attributes that the funnel itself reads have one spelling."""
-    return names.plain(name) if names.plain(name) in ("hidden", "type") else name

@@ -45,6 +45,11 @@ def distinct_cells(column: Column) -> tuple[Column, Any]:
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), BLANKS), None, cells), encoded.indices.to_numpy()
 
 
+def share_matching(cells: Column, pattern: str) -> float:
+    """Of the cells that are not null; 0 if all are."""
+    return float(pc.mean(pc.match_substring_regex(cells, pattern)).as_py() or 0)
+
+
 def numbers_if_any(table: Table, name: str) -> Doubles | int:
     """The column as numbers with NaN for blanks, or else the first row that is not a number."""
     column = table.columns[name]
@@ -55,8 +60,7 @@ def numbers_if_any(table: Table, name: str) -> Doubles | int:
     cells = pc.replace_substring_regex(cells, r"^(?:\((.*)\)|\x{2212}(.*)|(.*\d)-)$", r"-\1\2\3")
     blank = mask_of(cells.is_null())
     point, comma = (
-        mask_of(pc.match_substring_regex(cells, pattern)) | blank
-        for pattern in (_DECIMAL_POINT, _DECIMAL_COMMA)
+        mask_of(pc.match_substring_regex(cells, pattern)) | blank for pattern in (_DECIMAL_POINT, _DECIMAL_COMMA)
     )
     if not point.all() and not comma.all():
         return int((~max(point, comma, key=np.count_nonzero))[rows].argmax())
@@ -96,6 +100,20 @@ def flags_if_any(table: Table, name: str) -> Doubles | int:
 def as_flags(table: Table, name: str) -> Doubles:
     flags = flags_if_any(table, name)
     if isinstance(flags, int):
-        cause = f'"{table.columns[name][flags]}" in "{name}" is neither yes nor no. Write 1 or 0'
-        raise table.error(flags, f"{cause}.")
+        raise table.error(flags, f'"{table.columns[name][flags]}" in "{name}" is neither yes nor no. Write 1 or 0.')
     return flags
+
+
+def outcomes_if_any(table: Table, name: str) -> Mask | None:
+    """Where a label happened: it holds flags, or counts that are mostly zero."""
+    values = flags_if_any(table, name)
+    if isinstance(values, int):
+        values = numbers_if_any(table, name)
+        if isinstance(values, int) or np.mean(values > 0) > 0.5:
+            return None
+    return values > 0
+
+
+def as_outcomes(table: Table, name: str) -> Mask:
+    outcomes = outcomes_if_any(table, name)
+    return as_flags(table, name) > 0 if outcomes is None else outcomes

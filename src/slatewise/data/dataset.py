@@ -38,11 +38,7 @@ class Dataset:
             for number, name in enumerate(catalogue.kinds):
                 pq.write_table(catalogue.statements[name], folder / f"{role}-{number}.parquet")
         about = {name: getattr(self, name) for name in ("scene", "labels", "timed", "summary")}
-        about |= {
-            "items": self.items.kinds,
-            "users": self.users.kinds,
-            "settings": self.settings.model_dump(),
-        }
+        about |= {"items": self.items.kinds, "users": self.users.kinds, "settings": self.settings.model_dump()}
         (folder / "log.json").write_text(json.dumps({"format": FORMAT, **about}, indent=1))
 
     @classmethod

@@ -111,7 +111,7 @@ def read_delimited(path: Path, encoding: str, headings: Collection[str], whole: 
     columns = {name: pc.utf8_trim_whitespace(cells[name]).combine_chunks() for name in names}
     table = Table(path.name, columns, np.arange(len(cells)), layout.locate, dropped, layout.delimiter == ";")
     table = table.without(_rows_equal(table, [""] * len(names)), None)
-    return table.without(_rows_equal(table, layout.header), "the header again")
+    return table.without(_rows_equal(table, layout.header), "the header again") if len(names) > 1 else table
 
 
 def _cells(layout: Layout, names: list[str]) -> tuple[Any, bool]:

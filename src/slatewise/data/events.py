@@ -18,7 +18,7 @@ from slatewise.core.settings import DataSettings
 from slatewise.core.units import HOUR
 from slatewise.data import names
 from slatewise.data.attributes import ABSURD, Described, Kind, describe, sane
-from slatewise.data.cells import as_flags, as_numbers, as_text, mask_of
+from slatewise.data.cells import as_numbers, as_outcomes, as_text, mask_of
 from slatewise.data.roles import Roles, assign_roles
 from slatewise.data.table import Column, Table
 from slatewise.data.times import MISSING, as_times
@@ -57,7 +57,7 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
         times = _order_as_time(text["user"], text.get("request"))
     numeric = [role for role in ("value", "quantity", "slot", "price") if role in roles]
     numbers = {role: sane(as_numbers(table, roles[role]), ABSURD) for role in numeric}
-    flags = {label: as_flags(table, label) == 1 for label in roles.labels}
+    flags = {label: as_outcomes(table, label) for label in roles.labels}
     scene = {name: describe(table, name, settings.time_format) for name in roles.all("context")}
     left_out = dict(roles.left_out)
     for name in [name for name in scene if name not in settings.columns.get("context", ())]:
@@ -98,7 +98,10 @@ def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[T
         if role in roles:
             table = table.without(mask_of(as_text(table.columns[roles[role]]).is_null()), f"no {role}")
     if "quantity" in roles:
-        table = table.without(as_numbers(table, roles["quantity"]) <= 0, "a return or no quantity")
+        quantities = as_numbers(table, roles["quantity"])
+        table = table.without(quantities < 0, "a negative quantity (a return)")
+        if not roles.labels and "action" not in roles:  # elsewhere it is what a view or an impression has
+            table = table.without(quantities[~(quantities < 0)] == 0, "a quantity of zero")
     times = np.zeros(len(table), np.int64)
     if "time" in roles:
         times = read_times(table, roles.all("time"), time_format)

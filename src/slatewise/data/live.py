@@ -27,7 +27,7 @@ def as_time(value: Any) -> int:
         value = float(value) if value.replace(".", "", 1).isdigit() else datetime.fromisoformat(value)
     if isinstance(value, datetime):
         return (value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
-    if isinstance(value, int | float | np.integer) and not isinstance(value, bool) and abs(value) < 1e30:
+    if isinstance(value, int | float | np.integer) and not isinstance(value, bool) and -1e30 < value < 1e30:
         time = int(from_numbers(np.array([float(value)]))[0])
         if time != MISSING:
             return time

@@ -15,6 +15,11 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+def usual(attribute: str) -> str:
+    """The attributes that the funnel itself reads have one spelling."""
+    return plain(attribute) if plain(attribute) in ("hidden", "type") else attribute
+
+
 def _names(listed: str, suffixes: tuple[str, ...] = ("",)) -> frozenset[str]:
     return frozenset(name + suffix for name in listed.split() for suffix in suffixes)
 
@@ -25,10 +30,7 @@ _ITEMS = "product movie video article book song track content news game ad listi
 
 # For each role, names from the most to the least telling. Two columns in the same set are a doubt.
 ROLES: dict[str, tuple[frozenset[str], ...]] = {
-    "user": (
-        _names("user", _ID) | _names(_USERS, _ID) | _names("user uid"),
-        _names(_USERS) | _names("username"),
-    ),
+    "user": (_names("user", _ID) | _names(_USERS, _ID) | _names("user uid"), _names(_USERS) | _names("username")),
     "item": (
         _names("item", _ID) | _names(_ITEMS, _ID) | _names("item iid sku skuid asin isbn stockcode"),
         _names("artist business venue post", _ID),
@@ -85,8 +87,7 @@ class Meaning(IntEnum):
 
 _SHOWN = _names("impression impressions impress shown show exposure exposed expose display displayed served")
 _UNWANTED = _names(
-    "dislike hate hide skip block report return refund cancel unlike unfollow notinterested thumbsdown "
-    "removefromcart"
+    "dislike hate hide skip block report return refund cancel unlike unfollow notinterested thumbsdown removefromcart"
 )
 _OUTCOMES = _names("click label target like purchase buy conversion convert cart addtocart follow share")
 
@@ -109,7 +110,12 @@ def meaning(action: str) -> Meaning:
 
 def is_outcome(column: str) -> bool:
     """Whether a column's name is that of a usual label."""
-    return stem(column) in _OUTCOMES
+    return stem(column) in _OUTCOMES or plain(column) in ROLES["action"][0]
+
+
+def is_action(cell: str) -> bool:
+    """Whether a cell is the name of a usual action."""
+    return stem(cell) in _OUTCOMES | _SHOWN | _UNWANTED | {"view", "play"}
 
 
 HEADINGS = frozenset({"id"}).union(*(names for tiers in ROLES.values() for names in tiers), ATTRIBUTES, TAGS)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from slatewise.core.arrays import pair_keys
 from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.data import names
-from slatewise.data.cells import flags_if_any, numbers_if_any
+from slatewise.data.cells import as_text, distinct_cells, flags_if_any, outcomes_if_any
 from slatewise.data.table import Table
-from slatewise.data.times import is_clock_only
+from slatewise.data.times import holds_dates, is_clock_only
+from slatewise.data.vocabulary import ranks
 
 SEVERAL = ("context", "attribute", "ignore")
 NOT_KNOWN_BEFORE = "may not be known before the outcome; if it is, pass --column context={}"
@@ -29,13 +31,16 @@ class Roles:
         return self.columns.get(role, [])
 
 
+def _only(table: Table, role: str, found: list[str]) -> list[str]:
+    if len(found) > 1:
+        raise InputError(f"{table.name}: the {role} could be any of {quoted(found)}. Choose with --column {role}=NAME.")
+    return found
+
+
 def recognise(table: Table, role: str, taken: Sequence[str] = ()) -> list[str]:
     """The column that has a usual name for the role, if there is one."""
     for tier in names.ROLES[role]:
-        found = [column for column in table.named(tier) if column not in taken]
-        if len(found) > 1:
-            mend = f"Choose with --column {role}=NAME"
-            raise InputError(f"{table.name}: the {role} could be any of {quoted(found)}. {mend}.")
+        found = _only(table, role, [column for column in table.named(tier) if column not in taken])
         if found and role == "time" and is_clock_only(table.columns[found[0]]):
             return [*recognise(table, role, [*taken, *found]), *found]
         if found:
@@ -49,47 +54,66 @@ def missing(table: Table, role: str, mend: str) -> InputError:
 
 def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Sequence[str]) -> Roles:
     """The roles the user gave, then the usual names. An empty list of columns switches a role off."""
-    columns = {}
-    for role, chosen in given.items():
-        if role not in names.ROLES and role not in SEVERAL:
-            raise unknown("column role", role, [*names.ROLES, *SEVERAL])
-        if role not in SEVERAL and len(chosen) > (2 if role == "time" else 1):
-            raise InputError(f"The {role} is one column, not {quoted(chosen)}.")
-        columns[role] = [table.require(name) for name in chosen if name]
+    columns = {role: _chosen(table, role, chosen) for role, chosen in given.items()}
     label_columns = list(dict.fromkeys(column for name in labels if (column := table.find(name))))
 
     def taken() -> list[str]:
         return [*label_columns, *(column for chosen in columns.values() for column in chosen)]
 
+    def free() -> list[str]:
+        return [column for column in table.columns if column not in taken()]
+
     if twice := {column for column in taken() if taken().count(column) > 1}:
         raise InputError(f"{quoted(sorted(twice))} cannot have two roles. Give each column one.")
-    for role in names.ROLES:
-        if role not in columns:
-            columns[role] = recognise(table, role, taken())
-            # "Weight" or "position" holding words is something else, and falls to the rule for the rest.
-            if role in ("value", "slot") and any(_is_wordy(table, column) for column in columns[role]):
-                columns[role] = []
+    for role in [role for role in names.ROLES if role not in given]:
+        columns[role] = [column for column in recognise(table, role, taken()) if _suits(table, role, column)]
     for role in ("user", "item"):
         if not columns[role]:
             raise missing(table, role, f"Name it with --column {role}=NAME, or add a line of column names")
-    if columns["action"]:
-        if label_columns:
-            mend = f"Name actions with --label, or pass --column ignore={columns['action'][0]}"
-            raise InputError(f"{table.name} has both an action column and label columns. {mend}.")
-    elif labels:
-        label_columns = list(dict.fromkeys(table.require(name) for name in labels))
-    else:
-        outcomes = [column for column in table.columns if names.is_outcome(column) and column not in taken()]
-        label_columns = [column for column in outcomes if not isinstance(flags_if_any(table, column), int)]
-    usual = {"context": names.CONTEXT | names.LATITUDE | names.LONGITUDE, "attribute": names.ATTRIBUTES}
-    for role, known in usual.items():
-        columns[role] = columns.get(role, []) + [name for name in table.named(known) if name not in taken()]
-    left_out = {column: NOT_KNOWN_BEFORE.format(column) for column in table.columns if column not in taken()}
+    # Missing either of these would change the meaning of every row, so they are also known by their cells.
+    if "time" not in given and not columns["time"]:
+        ids = [*columns["user"], *columns["item"]]
+        columns["time"] = _only(table, "time", [name for name in free() if _holds_times(table, name, ids)])
+    if "action" not in given and not columns["action"] and not label_columns:
+        columns["action"] = _only(table, "action", [name for name in free() if _holds_actions(table, name)])
+    if columns["action"] and label_columns:
+        mend = f"Name actions with --label, or pass --column ignore={columns['action'][0]}"
+        raise InputError(f"{table.name} has both an action column and label columns. {mend}.")
+    if not columns["action"]:
+        usual = [name for name in free() if names.is_outcome(name) and outcomes_if_any(table, name) is not None]
+        label_columns = list(dict.fromkeys(table.require(name) for name in labels)) or usual
+    for role, known in (("context", names.CONTEXT | names.LATITUDE | names.LONGITUDE), ("attribute", names.ATTRIBUTES)):
+        columns[role] = columns.get(role, []) + [name for name in table.named(known) if name in free()]
+    left_out = {column: NOT_KNOWN_BEFORE.format(column) for column in free()}
     return Roles({role: chosen for role, chosen in columns.items() if chosen}, label_columns, left_out)
 
 
-def _is_wordy(table: Table, column: str) -> bool:
-    if not isinstance(numbers_if_any(table, column), int):
+def _chosen(table: Table, role: str, chosen: Sequence[str]) -> list[str]:
+    if role not in names.ROLES and role not in SEVERAL:
+        raise unknown("column role", role, [*names.ROLES, *SEVERAL])
+    if role not in SEVERAL and len(chosen) > (2 if role == "time" else 1):
+        raise InputError(f"The {role} is one column, not {quoted(chosen)}.")
+    return [table.require(name) for name in chosen if name]
+
+
+def _suits(table: Table, role: str, column: str) -> bool:
+    """A "position" that holds words is no slot, and a "feedback" of ones and zeros is a label."""
+    if role == "action":
+        return isinstance(flags_if_any(table, column), int)
+    if role in ("value", "slot"):
+        cells = distinct_cells(table.columns[column])[0].drop_null().to_pylist()
+        return sum(any(map(str.isdigit, cell)) for cell in cells) >= len(cells) / 2
+    return True
+
+
+def _holds_times(table: Table, column: str, ids: list[str]) -> bool:
+    """A date that is always the same for a user or an item, such as a release date, is not the event's."""
+    if "timestamp" not in names.plain(column) and not holds_dates(table.columns[column]):
         return False
-    sample = table.columns[column][:100].to_pylist()
-    return sum(any(character.isdigit() for character in str(cell)) for cell in sample) < len(sample) / 2
+    dates, *owners = (ranks(as_text(table.columns[name])) for name in (column, *ids))
+    return not any(len(set(codes)) == len(set(pair_keys(codes, dates))) < len(table) for codes in owners)
+
+
+def _holds_actions(table: Table, column: str) -> bool:
+    cells = distinct_cells(table.columns[column])[0].drop_null()
+    return 1 < len(cells) <= 20 and sum(map(names.is_action, cells.to_pylist())) > len(cells) / 2

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from slatewise.core.arrays import Doubles, Ints, Mask
 from slatewise.core.errors import InputError
 from slatewise.core.units import ALWAYS, DAY, SECOND
-from slatewise.data.cells import distinct_cells, is_number, mask_of, numbers_if_any
+from slatewise.data.cells import distinct_cells, is_number, mask_of, numbers_if_any, share_matching
 from slatewise.data.table import Column, Table
 
 MISSING = ALWAYS
@@ -18,6 +18,8 @@ EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND  # the yea
 SPREADSHEET_DAYS = (32_874, 73_051)  # 1990 to 2100, as spreadsheets count days
 SPREADSHEET_EPOCH = 25_569
 
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{4}|[A-Z][a-z]+ \d\d?, \d{4})([T ].*)?$"
+_NUMBER = r"^-?(\d+|\d{1,3}([ ,.]\d{3})+)([.,]\d+)?([eE]\+?\d+)?$"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%A %B %d %Y")
 _DAY_FIRST = ("%d %m %y", "%d %m %Y")
@@ -42,9 +44,9 @@ def as_times(table: Table, name: str, time_format: str | None = None) -> Ints:
     present = mask_of(cells.is_valid())
     if time_format:
         times = _parse(cells, "try_strptime(cell, ?)", time_format)
-    elif _all_match(cells, r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"):
+    elif share_matching(cells, r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$") == 1:
         times = _parse(cells, "try_strptime(cell, ?)", ["%Y%m%d", "%Y%m%d%H%M%S"])
-    elif is_number(column) or _mostly_numbers(cells):
+    elif is_number(column) or share_matching(cells, _NUMBER) > 0.5:
         return _counted(table, name)
     else:
         times = _written(table, cells, rows)
@@ -52,20 +54,18 @@ def as_times(table: Table, name: str, time_format: str | None = None) -> Ints:
     return np.asarray(times[rows], np.int64)
 
 
+def holds_dates(column: Column) -> bool:
+    """Whether the cells are dates by their type, or nearly all look like dates."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return True
+    return not is_number(column) and share_matching(distinct_cells(column)[0], _DATE) > 0.9
+
+
 def is_clock_only(column: Column) -> bool:
     """Whether the cells are times of day with no date."""
     if is_number(column):
         return False
-    return _all_match(distinct_cells(column[:1000])[0], r"(?i)^\d{1,2}:\d\d(:[\d.]+)?( ?[ap]m)?$")
-
-
-def _all_match(cells: Column, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
-
-
-def _mostly_numbers(cells: Column) -> bool:
-    numeric = pc.match_substring_regex(cells, r"^-?(\d+|\d{1,3}([ ,.]\d{3})+)([.,]\d+)?([eE]\+?\d+)?$")
-    return bool((pc.mean(numeric).as_py() or 0) > 0.5)
+    return share_matching(distinct_cells(column[:1000])[0], r"(?i)^\d{1,2}:\d\d(:[\d.]+)?( ?[ap]m)?$") == 1
 
 
 def _refuse(table: Table, name: str, unread: Mask) -> None:
@@ -95,9 +95,7 @@ def _written(table: Table, cells: Column, rows: Ints) -> Ints:
     unread = np.flatnonzero((times == MISSING) & mask_of(cells.is_valid()))
     if not len(unread):
         return times
-    spaced = pc.replace_substring_regex(
-        cells.take(unread), r"^(\w+)[-/., ]+(\w+)[-/., ]+(\w+),?", r"\1 \2 \3"
-    )
+    spaced = pc.replace_substring_regex(cells.take(unread), r"^(\w+)[-/., ]+(\w+)[-/., ]+(\w+),?", r"\1 \2 \3")
     spaced = pc.replace_substring_regex(spaced, r",| (UTC|GMT)$", "")
 
     def under(dates: tuple[str, ...]) -> Ints:

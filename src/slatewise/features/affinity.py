@@ -88,13 +88,11 @@ class Tastes:
         """How often each user's impressions led to each action."""
         totals, actions = self.totals, self.plan.actions if self.plan.impressions else []
         return {
-            action: shrunk(
-                totals[f"{action} count"], totals["shown"], overall_rate(self.context, action), OWN_PRIOR
-            )
+            action: shrunk(totals[f"{action} count"], totals["shown"], overall_rate(self.context, action), OWN_PRIOR)
             for action in actions
         }
 
-    def mean(self, values: Array) -> Floats:
+    def mean(self, values: Array) -> Array:
         """The mean of a value over each user's signs of interest, NaN if there are none."""
         known = self.history.engaged & ~np.isnan(values)
         count = self.history.totals(known)
@@ -112,10 +110,7 @@ class Tastes:
         yield from ((f"user:{action} rate", rate) for action, rate in self.rates.items())
         if self.context.past.timed:
             for name, events in (("last", history.offsets[1:] - 1), ("first", history.offsets[:-1])):
-                yield (
-                    f"user:days since {name}",
-                    lookup(self.ages, np.where(history.lengths > 0, events, -1), np.nan),
-                )
+                yield (f"user:days since {name}", lookup(self.ages, np.where(history.lengths > 0, events, -1), np.nan))
         if self.plan.valued:
             yield "user:mean value", self.mean(history["value"])
 
@@ -143,16 +138,11 @@ class Tastes:
             yield from self._rates(f"item.{name}", sums, owners)
         for name in self.plan.amounts:
             usual = self.mean(np.arcsinh(history.attribute(name)))  # a logarithm that also takes zero
-            yield (
-                f"user x item.{name}:above usual",
-                np.arcsinh(context.item_values(candidates, name)) - usual[owners],
-            )
+            yield (f"user x item.{name}:above usual", np.arcsinh(context.item_values(candidates, name)) - usual[owners])
         for name in self.plan.settings:
             field, width = f"scene.{name}", len(context.past.scene[name].values)
             theirs, ours = as_codes(history[field]), context.codes(field)[owners]
-            yield from self._rates(
-                field, self.overlap(candidates, theirs, ours, identity(width), width), owners
-            )
+            yield from self._rates(field, self.overlap(candidates, theirs, ours, identity(width), width), owners)
 
     def _rates(self, field: str, sums: dict[str, Floats], owners: Ints) -> Features:
         if self.plan.impressions:

@@ -104,9 +104,7 @@ def taken_apart(past: Past) -> tuple[dict[str, Any], Arrays]:
     for group in ATTRIBUTES:
         about[group] = {name: plain(attribute.domain) for name, attribute in getattr(past, group).items()}
         for number, attribute in enumerate(getattr(past, group).values()):
-            arrays |= nested(
-                f"{group}/{number}", {"initial": attribute.initial, **attribute.changes.base.arrays()}
-            )
+            arrays |= nested(f"{group}/{number}", {"initial": attribute.initial, **attribute.changes.base.arrays()})
     return about, arrays
 
 

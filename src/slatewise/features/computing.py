@@ -9,13 +9,7 @@ from slatewise.core.candidates import Candidates
 from slatewise.features.affinity import Tastes
 from slatewise.features.context import Context
 from slatewise.features.counts import popularity, rates
-from slatewise.features.descriptions import (
-    Features,
-    distance,
-    item_description,
-    scene_description,
-    user_description,
-)
+from slatewise.features.descriptions import Features, distance, item_description, scene_description, user_description
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import FeatureTable
 
@@ -32,9 +26,7 @@ def compute(context: Context, candidates: Candidates, plan: FeaturePlan) -> Feat
         tastes.for_kind(candidates),
         ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),
     )
-    with np.errstate(
-        over="ignore"
-    ):  # a number beyond float32 becomes infinite, which rankers take as largest
+    with np.errstate(over="ignore"):  # a number beyond float32 becomes infinite, which rankers take as largest
         return FeatureTable(candidates.offsets, _typed(request), _typed(candidate))
 
 

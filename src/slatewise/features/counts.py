@@ -44,10 +44,7 @@ def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> F
         yield "item:trend 30d/ever", shares[:, MONTH] / (shares[:, EVER] + 1e-7)
     if plan.valued:
         total, count = (past.tally(signal, times, {})[owners, EVER] for signal in ("value", "valued"))
-        yield (
-            "item:mean value",
-            shrunk(of_item("value")[:, EVER], of_item("valued")[:, EVER], total / (count + 1)),
-        )
+        yield ("item:mean value", shrunk(of_item("value")[:, EVER], of_item("valued")[:, EVER], total / (count + 1)))
     for action in () if plan.impressions else plan.actions:
         yield f"item:{action} share", of_item(f"action:{action}")[:, EVER] / (own[:, EVER] + 1)
 

@@ -28,10 +28,7 @@ def _described(name: str, domain: Domain, values: Doubles) -> Features:
         tags = domain.members().rows(as_codes(values))
         for slot in range(TAG_SLOTS):
             places = tags.offsets[:-1] + slot
-            yield (
-                f"{name}.{slot + 1}",
-                lookup(tags.indices, np.where(places < tags.offsets[1:], places, -1), -1),
-            )
+            yield (f"{name}.{slot + 1}", lookup(tags.indices, np.where(places < tags.offsets[1:], places, -1), -1))
 
 
 def user_description(context: Context, plan: FeaturePlan) -> Features:
@@ -81,7 +78,6 @@ def _coordinates(domains: Iterable[tuple[str, Domain]]) -> list[str]:
     """The names of a latitude and a longitude, or none."""
     numbers = {names.plain(name): name for name, domain in domains if domain.kind == "number"}
     found = [
-        [numbers[name] for name in sorted(usual) if name in numbers]
-        for usual in (names.LATITUDE, names.LONGITUDE)
+        [numbers[name] for name in sorted(usual) if name in numbers] for usual in (names.LATITUDE, names.LONGITUDE)
     ]
     return [spellings[0] for spellings in found] if all(found) else []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slatewise.core.arrays import Arrays, Floats, Ints, lookup, pair_keys, run_starts
+from slatewise.core.arrays import Array, Arrays, Floats, Ints, lookup, pair_keys, run_starts
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, spans
 from slatewise.core.requests import Requests
@@ -62,7 +62,7 @@ def _events(past: Past, window: Window, since_start: bool = True) -> Arrays:
     return {name: column[start if since_start else 0 : stop] for name, column in base.columns.items()}
 
 
-def _labelled(offsets: Ints, items: Ints, labels: dict[str, Floats]) -> Candidates:
+def _labelled(offsets: Ints, items: Array, labels: dict[str, Floats]) -> Candidates:
     wanted = sum(column for label, column in labels.items() if meaning(label) == Meaning.WANTED)
     return Candidates(*Sparse.of(offsets, items, np.zeros(len(items)) + wanted), labels)
 
@@ -90,8 +90,7 @@ def choices(past: Past, window: Window, labels: list[str], seed: int) -> Outcome
     chosen = Candidates(*Sparse.of(offsets, events["item"][rows]))
     last = chosen.positions_in(chosen.sparse)  # an item chosen twice is one outcome
     columns = {
-        label: (np.bincount(last, column[rows], len(rows)) > 0).astype(np.float32)
-        for label, column in happened.items()
+        label: (np.bincount(last, column[rows], len(rows)) > 0).astype(np.float32) for label, column in happened.items()
     }
     items = _labelled(offsets, chosen.items, columns).where(last == np.arange(len(rows)))
     outcomes = Outcomes(Requests(users, times), items)
@@ -116,9 +115,7 @@ def impressions(past: Past, window: Window, labels: list[str]) -> Outcomes:
     order = np.lexsort(keys)
     rows, starts = rows[order], np.flatnonzero(run_starts(*(key[order] for key in keys)))
     heads = rows[starts]
-    requests = Requests(
-        users[heads], asked[heads], {name: events[SCENE + name][heads] for name in past.scene}
-    )
+    requests = Requests(users[heads], asked[heads], {name: events[SCENE + name][heads] for name in past.scene})
     columns = {label: column[rows] for label, column in led_to.items()}
     return Outcomes(requests, _labelled(np.append(starts, len(rows)), items[rows], columns))
 

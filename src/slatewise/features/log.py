@@ -32,11 +32,7 @@ class Segment:
         return kind._make(self.indexes[name])
 
     def arrays(self) -> Arrays:
-        indexes = {
-            f"{name}/{part}": array
-            for name, index in self.indexes.items()
-            for part, array in enumerate(index)
-        }
+        indexes = {f"{name}/{part}": array for name, index in self.indexes.items() for part, array in enumerate(index)}
         return nested("columns", self.columns) | nested("indexes", indexes)
 
     @classmethod

@@ -69,9 +69,7 @@ class Past:
         counted = [_counts(name, action) for action in self.actions.names]
         return np.asarray(np.array(counted, np.float32)[events["action"]])
 
-    def history(
-        self, users: Codes | None, times: Ints, signal: str = "any", limit: int = EVERYTHING
-    ) -> Histories:
+    def history(self, users: Codes | None, times: Ints, signal: str = "any", limit: int = EVERYTHING) -> Histories:
         """Each user's latest events of a signal before the time. With no users, everyone's together."""
 
         def build(segment: Segment) -> Timeline:

@@ -27,9 +27,7 @@ class FeaturePlan(Section):
 
     @classmethod
     def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str]) -> Self:
-        items = {
-            name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"
-        }
+        items = {name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"}
         acted = [name for name in past.actions.names if names.meaning(name) != names.Meaning.SHOWN]
 
         def first(domains: dict[str, Domain], *kinds: str) -> list[str]:

@@ -29,11 +29,7 @@ class FeatureTable:
 
     def flat(self, name: str) -> Array:
         """A column with one value for each candidate."""
-        return (
-            self.request[name].repeat(lengths_of(self.offsets))
-            if name in self.request
-            else self.candidate[name]
-        )
+        return self.request[name].repeat(lengths_of(self.offsets)) if name in self.request else self.candidate[name]
 
     def where(self, keep: Array) -> "FeatureTable":
         """The marked candidates, and the requests that still have one."""

@@ -13,12 +13,12 @@ from slatewise.core.units import NEVER
 from slatewise.data.attributes import Kind
 from slatewise.data.events import SCENE
 from slatewise.data.journal import Entry
-from slatewise.data.names import TEXT, plain
+from slatewise.data.names import TEXT, plain, usual
 from slatewise.features.attribute import Attribute, changes
 from slatewise.features.domain import Domain
 from slatewise.features.past import NO_PAGE, Past
 
-Body = Mapping[str, Any]
+Body = dict[str, Any]
 
 
 def apply(past: Past, entries: Iterable[Entry]) -> None:
@@ -61,9 +61,7 @@ def _add_events(past: Past, events: list[Body]) -> None:
     columns["page"] = np.array([_page(event) for event in events], np.int64)
     for name in ("value", "slot"):
         columns[name] = np.array([event.get(name, np.nan) for event in events], np.float32)
-    scenes = [
-        {spelled(name, past.scene): v for name, v in event.get("context", {}).items()} for event in events
-    ]
+    scenes = [{spelled(name, past.scene): v for name, v in event.get("context", {}).items()} for event in events]
     for name, domain in past.scene.items():
         columns[SCENE + name] = np.array([_encoded(domain, scene.get(name)) for scene in scenes], np.float64)
     past.clock = past.clock.after(times)
@@ -74,15 +72,13 @@ def _add_events(past: Past, events: list[Body]) -> None:
 
 def _add_changes(past: Past, role: str, bodies: list[Body]) -> None:
     """A change takes effect on arrival, and does not move the clock."""
-    entities, attributes = (
-        (past.items, past.item_attributes) if role == "item" else (past.users, past.user_attributes)
-    )
+    entities, attributes = (past.items, past.item_attributes) if role == "item" else (past.users, past.user_attributes)
     first_new, times = len(entities), past.now + np.arange(len(bodies))
     codes = np.array([entities.add(body[role]) for body in bodies], np.int32)
     stated = defaultdict(list)
     for row, body in enumerate(bodies):
         for given, value in body["attributes"].items():
-            name = spelled(given, attributes)
+            name = spelled(usual(given), attributes)
             if name not in attributes and value is not None:
                 attributes[name] = Attribute.empty(Domain(kind_of(name, value)))
             if name in attributes:
@@ -98,11 +94,9 @@ def _add_changes(past: Past, role: str, bodies: list[Body]) -> None:
 
 def kind_of(name: str, value: Any) -> Kind:
     """The kind of an attribute that training did not see."""
-    if isinstance(value, int | float):
+    if isinstance(value, int | float) or name == "hidden":
         return "number"
-    return (
-        "tags" if isinstance(value, list) or "|" in value else "text" if plain(name) in TEXT else "category"
-    )
+    return "tags" if isinstance(value, list) or "|" in value else "text" if plain(name) in TEXT else "category"
 
 
 def _debut(past: Past, items: Codes, times: Ints) -> None:

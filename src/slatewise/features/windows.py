@@ -19,10 +19,7 @@ def windows(times: Ints, most: int) -> list[Window]:
     stop, end = len(times), int(times[-1]) + 1
     while len(found) < most:
         target = min(max(stop - round(SHARE * len(times)), 0), stop - 1)
-        edges = (
-            int(times.searchsorted(times[target], "left")),
-            int(times.searchsorted(times[target], "right")),
-        )
+        edges = (int(times.searchsorted(times[target], "left")), int(times.searchsorted(times[target], "right")))
         start = min((edge for edge in edges if edge < stop), key=lambda edge: abs(edge - target))
         if start < LEAST_BEFORE * len(times):
             break

@@ -50,13 +50,7 @@ def _scene(table: Table, past: Past, reading: DataSettings) -> dict[str, Any]:
 
 
 def feeds(
-    table: Table,
-    k: int,
-    query: str | None,
-    funnel: Funnel,
-    past: Past,
-    reading: DataSettings,
-    progress: Progress,
+    table: Table, k: int, query: str | None, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress
 ) -> Any:
     """Columns user, item, rank and score: one feed for each distinct user, in their order in the table."""
     users = ids(table, "user", reading)
@@ -74,29 +68,20 @@ def feeds(
     parts = in_batches(answered, len(requests), progress, "Recommending")
     owners, items, ranks, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
     catalogue = pa.array(past.items.names, pa.string())
-    return pa.table(
-        {"user": names.take(owners), "item": catalogue.take(items), "rank": ranks, "score": scores}
-    )
+    return pa.table({"user": names.take(owners), "item": catalogue.take(items), "rank": ranks, "score": scores})
 
 
 def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress) -> Any:
     """A column of probabilities for each label, in the order of the rows."""
     if (ranker := funnel.ranker) is None:
         raise InputError("This model's log was too short to estimate probabilities. Train on more events.")
-    users, items = (
-        past.users.encode(ids(table, "user", reading)),
-        past.items.encode(ids(table, "item", reading)),
-    )
+    users, items = (past.users.encode(ids(table, "user", reading)), past.items.encode(ids(table, "item", reading)))
     times = np.full(len(table), MISSING)
     if past.timed and (columns := _columns(table, "time", reading)):
         times = read_times(table, columns, reading.time_format)
     rows = Requests(users, np.where(times == MISSING, past.now, times), _scene(table, past, reading))
     # Rows that share a user, a time and a scene are one request.
-    keys: Sequence[Any] = [
-        *(np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values()),
-        rows.times,
-        users,
-    ]
+    keys: Sequence[Any] = [*(np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values()), rows.times, users]
     order = np.lexsort(keys)
     starts = np.flatnonzero(run_starts(*(key[order] for key in keys)))
     requests = rows.take(order[starts])

@@ -58,9 +58,7 @@ def check_writable(root: Path) -> None:
         except (json.JSONDecodeError, KeyError, TypeError):
             pass
     if clashes := [name for name in (POINTER, *DOCUMENTS) if (root / name).exists()]:
-        raise InputError(
-            f"{root} is not a model directory, and its {clashes[0]} would be lost. Choose another."
-        )
+        raise InputError(f"{root} is not a model directory, and its {clashes[0]} would be lost. Choose another.")
 
 
 def publish(root: Path, version: str, write: Callable[[Path], None]) -> None:
@@ -110,9 +108,7 @@ def write_version(folder: Path, about: Mapping[str, Any], arrays: Mapping[str, A
         for name, given in arrays.items():
             array = np.asarray(given)
             if array.dtype.hasobject:
-                raise InputError(
-                    f'"{name}" holds Python objects. A stage can learn only arrays of numbers or text.'
-                )
+                raise InputError(f'"{name}" holds Python objects. A stage can learn only arrays of numbers or text.')
             content = array.tobytes()
             digest = sha256(content).digest()
             if digest not in offsets:  # many indexes come out equal, such as "all events" and "all clicks"

@@ -34,9 +34,7 @@ class Ask(BaseModel):
     user: Id | None = Field(None, description="Leave it out for a visitor of whom nothing is known.")
     k: int = Field(10, ge=1, le=MOST_ITEMS)
     query: str | None = Field(None, max_length=1_000)
-    context: Scene | None = Field(
-        None, description="Values of the log's context columns, such as the country."
-    )
+    context: Scene | None = Field(None, description="Values of the log's context columns, such as the country.")
     filter: Conditions | None = Field(None, description='As in {"brand": ["a", "b"], "price": {"max": 20}}.')
     exclude: Ids | None = None
     cursor: str | None = Field(None, description="From the last reply, to get the page that follows it.")
@@ -74,7 +72,8 @@ class Feed:
 
 
 def answer(ask: Ask, funnel: Funnel, past: Past, version: str) -> tuple[Feed, Trace]:
-    earlier, notes = _shown_before(ask.cursor), []
+    notes: list[str] = []
+    earlier = _shown_before(ask.cursor)
     excluded = past.items.codes([*(ask.exclude or ()), *earlier])
     requests = Requests(
         users=past.users.codes([ask.user]),
@@ -131,22 +130,14 @@ def _picks(shown: Candidates, context: Context, channels: list[str], first_slot:
     types = context.attribute(shown, "type") if "type" in past.item_attributes else [""] * len(shown)
     rows = zip(past.items.decode(shown.items), shown.scores.tolist(), types, found.tolist(), strict=True)
     return [
-        Pick(
-            item,
-            score,
-            str(kind or "item"),
-            slot,
-            [name for name, hit in zip(channels, hits, strict=True) if hit],
-        )
+        Pick(item, score, str(kind or "item"), slot, [name for name, hit in zip(channels, hits, strict=True) if hit])
         for slot, (item, score, kind, hits) in enumerate(rows, first_slot)
     ]
 
 
 def _explanation(shown: Candidates, picks: list[Pick], trace: Trace) -> dict[str, Any]:
     def columns(row: int) -> dict[str, float]:
-        return {
-            name: float(column[row]) for name, column in shown.columns.items() if np.isfinite(column[row])
-        }
+        return {name: float(column[row]) for name, column in shown.columns.items() if np.isfinite(column[row])}
 
     return {
         "channels": {name: len(found) for name, found in trace.channels.items()},

@@ -68,9 +68,7 @@ class Where(Filter):
                 keep &= _meets(domain, context.item_values(candidates, name), condition)
             except ValueError:
                 mend = "Use {min, max} only with numbers and times, and give values of the attribute's kind"
-                raise InputError(
-                    f'The filter does not fit "{name}", which holds {domain.kind}. {mend}.'
-                ) from None
+                raise InputError(f'The filter does not fit "{name}", which holds {domain.kind}. {mend}.') from None
         return keep
 
 

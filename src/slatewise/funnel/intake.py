@@ -36,17 +36,13 @@ def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str)
 def event_entries(events: Sequence[Event], past: Past) -> list[Entry]:
     now = max(time.time_ns() // 1_000, past.now)
     if len({event.action for event in events}.union(past.actions.names)) > MOST_ACTIONS:
-        raise InputError(
-            f"action: a model takes at most {MOST_ACTIONS:,} different ones. Use names such as click."
-        )
+        raise InputError(f"action: a model takes at most {MOST_ACTIONS:,} different ones. Use names such as click.")
     entries = []
     for number, (event, made_up) in enumerate(zip(events, _ids(len(events)), strict=True)):
         body = event.model_dump(exclude_none=True, exclude={"id"})
         body.setdefault("time", now + number)
         if body["time"] > now + DAY:  # one event from a wrong clock would put "now" beyond every real one
-            raise InputError(
-                f"{number}.time: {spoken(body['time'])} is in the future. Correct it, or leave it out."
-            )
+            raise InputError(f"{number}.time: {spoken(body['time'])} is in the future. Correct it, or leave it out.")
         _check(event.context or {}, past.scene, f"{number}.context")
         entries.append(Entry(f"={event.id}" if event.id else made_up, "event", body))
     return entries
@@ -57,7 +53,7 @@ def change_entries(changes: Sequence[Change], role: Literal["item", "user"], pas
     domains = {name: attribute.domain for name, attribute in attributes.items()}
     entries, names, now = [], {plain(name) for name in domains}, time.time_ns() // 1_000
     for number, (change, made_up) in enumerate(zip(changes, _ids(len(changes)), strict=True)):
-        values = change.model_dump(exclude_unset=True, exclude={role})
+        values = change.model_dump(exclude_unset=True, exclude={str(role)})
         _check(values, domains, str(number))
         names.update(plain(name) for name in values)
         entries.append(Entry(made_up, role, {role: getattr(change, role), "time": now, "attributes": values}))

@@ -9,6 +9,7 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import offsets_of
 
 OPINIONS = ("score", "rank", "share of best")  # NaN where the channel did not find the item; ranks start at 1
+BEST_PLACE = "best place"  # in any channel's list; unlike a rank, it is never shared
 
 
 def column_names(channels: Iterable[str]) -> list[str]:
@@ -30,7 +31,8 @@ def _merge(offsets: Ints, items: Codes, scores: Floats, width: int) -> tuple[Int
                     latest[items[place]] = count
                 rows[place] = latest[items[place]] - 1
         merged[request + 1] = count
-    opinions = np.full((3 * channels, count), np.nan, np.float32)
+    opinions = np.full((3 * channels + 1, count), np.nan, np.float32)
+    opinions[-1] = np.inf
     for channel in range(channels):
         for request in range(requests):
             start, rank = offsets[channel, request], 1
@@ -40,6 +42,7 @@ def _merge(offsets: Ints, items: Codes, scores: Floats, width: int) -> tuple[Int
                 opinions[3 * channel, rows[place]] = scores[place]
                 opinions[3 * channel + 1, rows[place]] = rank
                 opinions[3 * channel + 2, rows[place]] = scores[place] / (abs(scores[start]) + 1e-30)
+                opinions[-1, rows[place]] = min(opinions[-1, rows[place]], place - start + 1)
     return merged, union[:count], opinions
 
 
@@ -53,5 +56,5 @@ def merge(lists: Mapping[str, Candidates], catalogue: int) -> Candidates:
         np.concatenate([candidates.scores for candidates in found]),
         catalogue,
     )
-    columns = dict(zip(column_names(lists), opinions, strict=True))
+    columns = dict(zip([*column_names(lists), BEST_PLACE], opinions, strict=True))
     return Candidates(offsets, items, np.zeros(len(items), np.float32), columns)

@@ -131,9 +131,7 @@ class Recommender:
         """Load or compile all that a request runs, with a visitor on a scratch copy of the model."""
         self.catch_up()
         past = self.trained.past()
-        visit = [
-            Event(user="visitor", item=item) for item in past.items.decode(past.events.base["item"][-2:])
-        ]
+        visit = [Event(user="visitor", item=item) for item in past.items.decode(past.events.base["item"][-2:])]
         apply(past, intake.event_entries(visit, past))
         answer(Ask(user="visitor"), self.funnel, past, self.trained.version)
         answer(Ask(user="visitor"), self.funnel, self.past, self.trained.version)

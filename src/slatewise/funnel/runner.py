@@ -6,15 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Mask, lookup
+from slatewise.core.arrays import Mask, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.progress import SILENT, Progress
-from slatewise.core.ragged import Sparse, grouped, offsets_of
-from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
+from slatewise.core.ragged import Sparse, offsets_of
+from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.features.context import Context
 from slatewise.features.past import Past
+from slatewise.funnel import calls
 from slatewise.funnel.filters import Available, NotExcluded
-from slatewise.funnel.merging import merge
+from slatewise.funnel.merging import BEST_PLACE, merge
 from slatewise.funnel.trace import Trace
 from slatewise.rank.blend import Blend
 from slatewise.rank.ranker import Ranker
@@ -58,22 +59,11 @@ class Funnel:
         candidates = self.shortlisted(context, k, trace)
         for scorer in [self.ranker, *self.scorers] if self.ranker and self.ranks else self.scorers:
             with trace.step(scorer.title):
-                columns = scorer.score(context, candidates)
-                scored = candidates.scored(
-                    {name: _each(scorer, column, candidates) for name, column in columns.items()}
-                )
-                if np.isnan(scored.scores).any():
-                    raise ValueError(f"{scorer.title} gave a score that is not a number")
-                candidates = scored
+                candidates = calls.scored(scorer, context, candidates)
         candidates = trace.stages["ranked"] = candidates.best(max(self.shortlist, k) if self.arrangers else k)
         for arranger in self.arrangers:
             with trace.step(arranger.title):
-                rows = np.asarray(arranger.arrange(context, candidates), np.int64)
-                rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
-                owners = candidates.owners[rows]
-                candidates = candidates.take(
-                    grouped(owners, len(context)), rows[owners.argsort(kind="stable")]
-                )
+                candidates = calls.arranged(arranger, context, candidates)
         trace.stages["shown"] = candidates.where(candidates.places < k)
         return trace.stages["shown"]
 
@@ -87,11 +77,9 @@ class Funnel:
         with trace.step("blend", essential=True):
             weights = {source.title: 1 if source.weight is None else source.weight for source in self.sources}
             blended = admitted.scored(Blend(weights=weights | {FALLBACK: 0}).score(context, admitted))
-            seated = np.zeros(len(blended), np.bool_)
-            for source in self.sources if self.shortlist > 2 * SEATS * len(self.sources) else ():
-                seated |= blended.columns[f"{source.title} rank"] <= SEATS
+            seats = min(SEATS, self.shortlist // (2 * len(trace.channels)))
             trace.stages["filtered"] = blended
-            priority = np.where(seated, np.float32(np.inf), blended.scores)
+            priority = np.where(blended.columns[BEST_PLACE] <= seats, np.float32(np.inf), blended.scores)
             trace.stages["shortlisted"] = blended.best(max(self.shortlist, k), by=priority)
         return trace.stages["shortlisted"]
 
@@ -101,16 +89,15 @@ class Funnel:
         for source in sources:
             trace.channels[source.title] = nothing
             with trace.step(source.title):
-                trace.channels[source.title] = _checked(source, source.recall(context, depth), context, depth)
+                trace.channels[source.title] = calls.recalled(source, context, depth)
         trace.channels[FALLBACK] = nothing
 
     def _keep(self, context: Context, candidates: Candidates, trace: Trace) -> Mask:
         keep = np.ones(len(candidates), np.bool_)
         for rule in (*ALWAYS_ON, *self.filters):
-            with trace.step(
-                rule.title, essential=True
-            ):  # showing what must not be shown is worse than failing
-                kept = _each(rule, rule.keep(context, candidates), candidates).astype(np.bool_)
+            # Showing what must not be shown is worse than failing.
+            with trace.step(rule.title, essential=True):
+                kept = calls.kept(rule, context, candidates)
                 trace.dropped[rule.title] = keep & ~kept
                 keep &= kept
         return keep
@@ -146,27 +133,6 @@ class Funnel:
             known = trace.stages["filtered"]
         places = items.positions_in(known.sparse)
         columns = {
-            name: lookup(column, places, 0 if name == "blend" else np.nan)
-            for name, column in known.columns.items()
+            name: lookup(column, places, 0 if name == "blend" else np.nan) for name, column in known.columns.items()
         }
         return Candidates(items.offsets, items.items, items.scores, columns), remote
-
-
-def _each(stage: Stage, values: Array, candidates: Candidates) -> Array:
-    if np.shape(values) != (len(candidates),):
-        raise ValueError(f"{stage.title} must give one value for each of {len(candidates)} candidates")
-    return np.asarray(values)
-
-
-def _checked(source: Source, found: Candidates, context: Context, depth: int) -> Candidates:
-    """A plug-in's list may be in any order. Compiled loops trust it afterwards, so it is checked here."""
-    found = Candidates(*Sparse.of(*found.sparse))
-    whole = len(found.offsets) == len(context) + 1 and found.offsets[0] == 0 and (found.lengths >= 0).all()
-    if not whole or not found.offsets[-1] == len(found) == len(found.scores):
-        raise ValueError(f"{source.title} must give one list for each of {len(context)} requests")
-    found = found.where(
-        (found.items >= 0) & (found.items < len(context.past.items)) & np.isfinite(found.scores)
-    )
-    rises = np.flatnonzero(found.scores[1:] > found.scores[:-1]) + 1
-    in_order = (found.offsets[found.offsets.searchsorted(rises)] == rises).all()
-    return found if in_order and found.lengths.max(initial=0) <= depth else found.best(depth)

@@ -22,7 +22,7 @@ def mean(values: Array, units: Array | None = None) -> Estimate:
     if not len(values):
         return estimate(math.nan, math.nan)
     centre = float(values.mean())
-    residuals = values - centre
+    residuals: Array = values - centre
     if units is not None:
         residuals = np.bincount(np.unique(units, return_inverse=True)[1], residuals)
     count = len(residuals)

@@ -17,8 +17,7 @@ def accuracy(lists: Candidates, wanted: Candidates, k: int) -> dict[str, Doubles
     np.maximum.at(reciprocal, owners, 1 / (places + 1))
     return {
         "recall": hits / wanted.lengths,
-        "ndcg": np.bincount(owners, gains[places], requests)
-        / gains.cumsum()[np.minimum(wanted.lengths, k) - 1],
+        "ndcg": np.bincount(owners, gains[places], requests) / gains.cumsum()[np.minimum(wanted.lengths, k) - 1],
         "hit_rate": (hits > 0).astype(np.float64),
         "mrr": reciprocal,
     }

@@ -61,11 +61,7 @@ class Perceptron(nn.Module):
         self.first = SplitLinear(shape, hidden[0])
         layers: list[nn.Module] = []
         for before, after in pairwise([*hidden, shape.outputs]):
-            layers += [
-                nn.ReLU(inplace=True),
-                *([nn.Dropout(dropout)] if dropout else []),
-                nn.Linear(before, after),
-            ]
+            layers += [nn.ReLU(inplace=True), *([nn.Dropout(dropout)] if dropout else []), nn.Linear(before, after)]
         self.rest = nn.Sequential(*layers)
 
     def forward(self, inputs: Inputs) -> Tensor:

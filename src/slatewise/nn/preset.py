@@ -37,9 +37,7 @@ class Preset(Learner):
     learning_rate: float = Field(0.002, gt=0)
     decay: float = Field(0.0, ge=0, description="Weight decay of the embedding rows that a step touches.")
     precision: Precision = "auto"
-    crosses: list[tuple[str, str]] | None = Field(
-        None, description="Pairs of categories for the linear part."
-    )
+    crosses: list[tuple[str, str]] | None = Field(None, description="Pairs of categories for the linear part.")
     buckets: bool = Field(True, description="Give each quantile of each number a linear weight.")
 
     @abstractmethod
@@ -67,10 +65,7 @@ class Preset(Learner):
         examples, random = lesson.examples, np.random.default_rng(lesson.seed)
         encoder = self.encoder(examples.features)
         data = encoder.encode(examples.features), examples.labels
-        held_out = lesson.validation and (
-            encoder.encode(lesson.validation.features),
-            lesson.validation.labels,
-        )
+        held_out = lesson.validation and (encoder.encode(lesson.validation.features), lesson.validation.labels)
         rounds = lesson.rounds[0] if lesson.rounds else self.epochs * CHECKS
         batch = min(self.batch, max(len(examples) // LEAST_STEPS, 64))
         with torch.random.fork_rng([]):  # the caller's own random numbers are left as they were
@@ -89,8 +84,7 @@ def _usual_crosses(features: FeatureTable) -> list[tuple[str, str]]:
     """The scene's categories, then the user's, each with the item's. Counts already cross the user's id."""
     categories = [name for name in features.names(categories=True) if name != "user"]
     ours = sorted(
-        (name for name in categories if name in features.request),
-        key=lambda name: not name.startswith("scene."),
+        (name for name in categories if name in features.request), key=lambda name: not name.startswith("scene.")
     )
     theirs = [name for name in categories if name in features.candidate]
     return [(first, second) for first in ours for second in theirs][:MOST_CROSSES]

@@ -100,10 +100,7 @@ class Trainer:
             if len(part := parts.pop()):
                 self.run(data, part, batch_size)
             if validation:
-                logits, labels = (
-                    torch.from_numpy(self.predict(validation[0])),
-                    torch.from_numpy(validation[1]),
-                )
+                logits, labels = (torch.from_numpy(self.predict(validation[0])), torch.from_numpy(validation[1]))
                 if (loss := binary_cross_entropy_with_logits(logits, labels).item()) < best_loss:
                     best_loss, best_round = loss, done
                     best_state = deepcopy(self.network.state_dict()), self.table.weights.copy()

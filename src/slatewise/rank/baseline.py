@@ -15,6 +15,4 @@ class Baseline(Ranker):
     def logits(self, features: FeatureTable) -> Floats:
         if self.plan.impressions:
             return logit(np.stack([features.flat(f"item:{label} rate") for label in self.value], axis=1))
-        return np.log(features.flat("recall:blend") + np.float32(0.01))[:, None].repeat(
-            len(self.value), axis=1
-        )
+        return np.log(features.flat("recall:blend") + np.float32(0.01))[:, None].repeat(len(self.value), axis=1)

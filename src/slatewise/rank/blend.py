@@ -15,7 +15,7 @@ FLOOR = 0.01  # every channel's least weight, so that it can still order what th
 
 def vote(candidates: Candidates, channel: str) -> Floats:
     """1 for the channel's best item, falling with rank, and 0 for an item it did not find."""
-    return np.fmax(FLATNESS / (FLATNESS - 1 + candidates.columns[f"{channel} rank"]), 0)
+    return np.asarray(np.fmax(FLATNESS / (FLATNESS - 1 + candidates.columns[f"{channel} rank"]), 0))
 
 
 class Blend(Scorer):

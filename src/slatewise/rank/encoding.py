@@ -136,17 +136,13 @@ class Encoder:
         _scale(values, edges, scaled, buckets)
         if not fields.buckets:
             return Side(np.ascontiguousarray(keyed.T), scaled)
-        buckets += (
-            first_row + len(known) + len(keyed) + (QUANTILES + 2) * np.arange(len(edges), dtype=np.int32)
-        )
+        buckets += first_row + len(known) + len(keyed) + (QUANTILES + 2) * np.arange(len(edges), dtype=np.int32)
         return Side(np.ascontiguousarray(np.concatenate([keyed.T, buckets], axis=1)), scaled)
 
 
 def _keys(features: FeatureTable, columns: Arrays, fields: Fields) -> list[Ints]:
     singles = [columns[name].astype(np.int64) for name in fields.categories]
-    return singles + [
-        pair_keys(features.flat(first), features.flat(second)) for first, second in fields.crosses
-    ]
+    return singles + [pair_keys(features.flat(first), features.flat(second)) for first, second in fields.crosses]
 
 
 def _quantiles(values: Array) -> Array:

@@ -56,13 +56,9 @@ class Exported(Ranker):
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = (
-            1  # more make the slowest replies slower
-        )
+        options.intra_op_num_threads = options.inter_op_num_threads = 1  # more make the slowest replies slower
         options.log_severity_level = 3
-        return onnxruntime.InferenceSession(
-            self.learned["graph"].tobytes(), options, ["CPUExecutionProvider"]
-        )
+        return onnxruntime.InferenceSession(self.learned["graph"].tobytes(), options, ["CPUExecutionProvider"])
 
     def logits(self, features: FeatureTable) -> Floats:
         encoded = Encoder(self.sides, self.learned).encode(features)

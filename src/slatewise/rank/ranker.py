@@ -77,11 +77,9 @@ class Lesson:
 class Learner(Part):
     """A named way to make a ranker."""
 
-    stage = "ranker"
+    stage = "rank"
 
-    negatives: float | None = Field(
-        None, gt=0, description="Negatives kept for each positive; all by default."
-    )
+    negatives: float | None = Field(None, gt=0, description="Negatives kept for each positive; all by default.")
 
     @abstractmethod
     def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:

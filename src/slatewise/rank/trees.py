@@ -37,9 +37,7 @@ class Trees(Ranker):
         for column, name in enumerate(self.numbers):
             matrix[column] = features.flat(name)
         for number, name in enumerate(self.categories):
-            matrix[len(self.numbers) + number] = lookup(
-                self.learned[f"codes/{number}"], features.flat(name), np.nan
-            )
+            matrix[len(self.numbers) + number] = lookup(self.learned[f"codes/{number}"], features.flat(name), np.nan)
         return matrix.T
 
     def logits(self, features: FeatureTable) -> Floats:
@@ -106,7 +104,8 @@ class Gbdt(Learner):
 
 
 def _untrained(model: str, lesson: Lesson) -> Trees:
-    features, categories = lesson.examples.features, []
+    features = lesson.examples.features
+    categories: list[str] = []
     codes: Arrays = {}
     for name in features.names(categories=True):
         seen = np.flatnonzero(np.bincount(features.columns[name] + 1)[1:])
@@ -116,10 +115,5 @@ def _untrained(model: str, lesson: Lesson) -> Trees:
             categories.append(name)
     numbers = features.names(categories=False)
     return Trees(
-        model=model,
-        plan=lesson.plan,
-        value=lesson.value,
-        numbers=numbers,
-        categories=categories,
-        learned=codes,
+        model=model, plan=lesson.plan, value=lesson.value, numbers=numbers, categories=categories, learned=codes
     )

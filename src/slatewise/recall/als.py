@@ -35,11 +35,7 @@ def _add(total: Floats, scale: float, vector: Floats) -> None:
 def fold_in(rows: Codes, weights: Floats, factors: Floats, gram: Floats, confidence: float) -> Floats:
     """The user half of an ALS step, by conjugate gradients: `(gram + Σ (c - 1) w y yᵀ) x = Σ c w y`."""
     width = len(gram)
-    user, residual, bent = (
-        np.zeros(width, np.float32),
-        np.zeros(width, np.float32),
-        np.empty(width, np.float32),
-    )
+    user, residual, bent = (np.zeros(width, np.float32), np.zeros(width, np.float32), np.empty(width, np.float32))
     for entry in range(len(rows)):
         _add(residual, confidence * weights[entry], factors[rows[entry]])
     direction, error = residual.copy(), _dot(residual, residual)
@@ -103,9 +99,7 @@ class Als(Personal):
     confidence: float = Field(5, ge=1, description="How much more a chosen item counts than any other.")
     regularisation: float = Field(20, gt=0)
     iterations: int = Field(8, ge=1)
-    items: int = Field(
-        20_000, ge=1, description="The most popular items modelled; a request scores them all."
-    )
+    items: int = Field(20_000, ge=1, description="The most popular items modelled; a request scores them all.")
 
     def fit_choices(self, past: Past) -> Mapping[str, tuple[Any, ...]]:
         return {"confidence": (2, 5, 20)}
@@ -143,5 +137,6 @@ class Als(Personal):
 
     def recall(self, context: Context, k: int) -> Candidates:
         profile, barred = self._modelled(self.profile(context, 200)), self._modelled(context.excluded)
-        model = self.learned["factors"], self.learned["items"], self.learned["gram"], float(self.confidence)
-        return Candidates(*_best(*profile, barred.offsets, barred.indices, *model, k))
+        factors, items, gram = (self.learned[name] for name in ("factors", "items", "gram"))
+        lists = (*profile, barred.offsets, barred.indices)
+        return Candidates(*_best(*lists, factors, items, gram, float(self.confidence), k))

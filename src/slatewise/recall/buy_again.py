@@ -19,9 +19,7 @@ class BuyAgain(Personal):
 
     def fit(self, past: Past) -> Arrays:
         events = past.engagements()
-        again, count = (
-            np.bincount(events.items, weights, len(past.items)) for weights in (repeated(events), None)
-        )
+        again, count = (np.bincount(events.items, weights, len(past.items)) for weights in (repeated(events), None))
         usual = (again.sum() + 1) / (count.sum() + 2)
         return {"appeal": np.sqrt(shrunk(again, count, usual) / np.float32(usual))}
 

@@ -84,6 +84,4 @@ class Ease(Personal):
 
     def recall(self, context: Context, k: int) -> Candidates:
         weights = Sparse.named("weights", self.learned)
-        return Candidates(
-            *spread(self.profile(context), weights, len(context.past.items), k, context.excluded)
-        )
+        return Candidates(*spread(self.profile(context), weights, len(context.past.items), k, context.excluded))

@@ -34,11 +34,7 @@ def _neighbours(
     kept = np.zeros(width + 1, np.int64)
     room = np.count_nonzero(item_offsets[1:] > item_offsets[:-1]) * k
     neighbours, strengths = np.empty(room, np.int32), np.empty(room, np.float32)
-    totals, touched, scores = (
-        np.zeros(width, np.float32),
-        np.empty(width + 1, np.int32),
-        np.empty(width, np.float32),
-    )
+    totals, touched, scores = (np.zeros(width, np.float32), np.empty(width + 1, np.int32), np.empty(width, np.float32))
     for item in range(width):
         count = 0
         for event in occurrences[item_offsets[item] : item_offsets[item + 1]]:
@@ -69,12 +65,8 @@ class ItemCF(Personal):
 
     neighbours: int = Field(100, ge=1)
     window: int = Field(40, ge=1, description="How many events apart two items may be and still be related.")
-    backward: float = Field(
-        0.5, gt=0, description="The weight of what came before an item; what follows has 1."
-    )
-    damping: float = Field(
-        0.4, ge=0, le=1, description="How far to discount popular items; 0.5 is the cosine."
-    )
+    backward: float = Field(0.5, gt=0, description="The weight of what came before an item; what follows has 1.")
+    damping: float = Field(0.4, ge=0, le=1, description="How far to discount popular items; 0.5 is the cosine.")
     memory_days: float = Field(365, gt=0, description="The half-life of a co-occurrence.")
 
     def fit_choices(self, past: Past) -> Mapping[str, tuple[Any, ...]]:
@@ -91,20 +83,10 @@ class ItemCF(Personal):
         stops = np.minimum(rows + self.window + 1, events.offsets[1:][events.owners])
         by_item = grouped(events.items, width), events.items.argsort(kind="stable")
         found = _neighbours(
-            *by_item,
-            starts,
-            stops,
-            events.items,
-            events.steps,
-            weights,
-            scales,
-            self.backward,
-            self.neighbours,
+            *by_item, starts, stops, events.items, events.steps, weights, scales, self.backward, self.neighbours
         )
         return Sparse(*found).arrays("neighbours")
 
     def recall(self, context: Context, k: int) -> Candidates:
         neighbours = Sparse.named("neighbours", self.learned)
-        return Candidates(
-            *spread(self.profile(context), neighbours, len(context.past.items), k, context.excluded)
-        )
+        return Candidates(*spread(self.profile(context), neighbours, len(context.past.items), k, context.excluded))

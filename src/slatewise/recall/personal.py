@@ -40,9 +40,7 @@ class Personal(Source):
             halvings = halvings + (latest - history.days) / self.half_life_days
         weights = history.engaged * (np.exp2(-halvings) + FAINTEST / (1 + halvings))
         summed = spread(Sparse.of(history.offsets, history.items, weights), identity(width), width, most)
-        return summed._replace(
-            values=np.log2(1 + summed.values)
-        )  # the tenth purchase says less than the first
+        return summed._replace(values=np.log2(1 + summed.values))  # the tenth purchase says less than the first
 
 
 def who_had_what(past: Past, half_life_days: float) -> Any:

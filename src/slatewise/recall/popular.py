@@ -37,15 +37,11 @@ class Popular(Source):
 
     def _counts(self, past: Past, time: int, **by: Codes) -> Floats:
         rows = max((len(codes) for codes in by.values()), default=1)
-        return past.tally("engaged", np.full(rows, time), by)[
-            :, HALF_LIVES.index(self.half_life_days or np.inf)
-        ]
+        return past.tally("engaged", np.full(rows, time), by)[:, HALF_LIVES.index(self.half_life_days or np.inf)]
 
     def fit(self, past: Past) -> Arrays:
         items = past.catalogue()
-        counts = Candidates(
-            *Sparse.of(np.array([0, len(items)]), items, self._counts(past, past.now, item=items))
-        )
+        counts = Candidates(*Sparse.of(np.array([0, len(items)]), items, self._counts(past, past.now, item=items)))
         learned = {"pool": counts.best(POOL).items}
         if not self.segment:
             return learned
@@ -84,7 +80,5 @@ def _segments(past: Past) -> list[str]:
     domains = {f"scene.{name}": domain for name, domain in past.scene.items()}
     domains |= {f"user.{name}": attribute.domain for name, attribute in past.user_attributes.items()}
     return [
-        name
-        for name, domain in domains.items()
-        if domain.kind == "category" and len(domain.values) <= MOST_SEGMENTS
+        name for name, domain in domains.items() if domain.kind == "category" and len(domain.values) <= MOST_SEGMENTS
     ]

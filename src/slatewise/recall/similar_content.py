@@ -44,12 +44,7 @@ class SimilarContent(Personal):
         chosen = past.tally("engaged", np.full(len(items), past.now), {"item": items})[:, 2]
         lead = 1 + (NEWCOMER - 1) * np.log1p(chosen) / (1 + np.log1p(chosen.max(initial=0)))
         holders = Candidates(*_by_token(vectors, items, lead, len(rarity))).best(LONGEST).sparse
-        return {
-            "starts": starts,
-            "rarity": rarity,
-            "fitted": np.array([past.now]),
-            **holders.arrays("holders"),
-        }
+        return {"starts": starts, "rarity": rarity, "fitted": np.array([past.now]), **holders.arrays("holders")}
 
     @cached_property
     def _holders(self) -> Sparse:
@@ -74,12 +69,8 @@ class SimilarContent(Personal):
         fitted = int(self.learned["fitted"][0])
         key = "newcomers", fitted
         if key not in past.memos:
-            live = (
-                segment for name in _describing(past) for segment in past.item_attributes[name].changes.live
-            )
-            items = np.unique(
-                np.concatenate([np.zeros(0, np.int32), *(segment["entity"] for segment in live)])
-            )
+            live = (segment for name in _describing(past) for segment in past.item_attributes[name].changes.live)
+            items = np.unique(np.concatenate([np.zeros(0, np.int32), *(segment["entity"] for segment in live)]))
             vectors = _vectors(past, items, self.learned["starts"], self.learned["rarity"])
             lead = np.where(lookup(past.debuts, items, fitted) >= fitted, NEWCOMER, 1)
             past.memos[key] = _by_token(vectors, items, lead, len(self.learned["rarity"]))

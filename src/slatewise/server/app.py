@@ -33,9 +33,7 @@ def application(model: Recommender, local: bool = True) -> FastAPI:
         writer.close()
         await writing
 
-    app = FastAPI(
-        title="Slatewise", version=version("slatewise"), lifespan=lifespan, docs_url=None, redoc_url=None
-    )
+    app = FastAPI(title="Slatewise", version=version("slatewise"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, local=local)
     _explain_errors(app)
 
@@ -100,6 +98,4 @@ def _explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(apsw.Error)
     async def unwritten(_: Request, error: apsw.Error) -> JSONResponse:
-        return JSONResponse(
-            {"detail": f"The live log failed, and nothing was recorded: {error}. Retry."}, 503
-        )
+        return JSONResponse({"detail": f"The live log failed, and nothing was recorded: {error}. Retry."}, 503)

@@ -34,13 +34,9 @@ class Guard:
         except ValueError:
             return JSONResponse({"detail": "The Host, Origin or Content-Length header is malformed."}, 400)
         if foreign:
-            return JSONResponse(
-                {"detail": "Pages of another origin may not call this. Call it from your server."}, 403
-            )
+            return JSONResponse({"detail": "Pages of another origin may not call this. Call it from your server."}, 403)
         if rebound:
-            return JSONResponse(
-                {"detail": "This server is local. Address it as localhost or 127.0.0.1."}, 403
-            )
+            return JSONResponse({"detail": "This server is local. Address it as localhost or 127.0.0.1."}, 403)
         return JSONResponse({"detail": TOO_LARGE}, 413) if large else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -36,4 +36,6 @@ def serve(directory: Path, host: str, port: int, workers: int, progress: Progres
         progress.note("Anyone who can reach this address can read feeds and send events. Keep it private.")
     progress.note(f"Serving {directory} at http://{f'[{host}]' if ':' in host else host}:{port}")
     os.environ |= {DIRECTORY: str(directory), HOST: host}
-    uvicorn.run(f"{__name__}:worker", host=host, port=port, workers=workers, log_level="warning", factory=True, access_log=False)
+    uvicorn.run(
+        f"{__name__}:worker", host=host, port=port, workers=workers, log_level="warning", factory=True, access_log=False
+    )

@@ -51,9 +51,7 @@ class Writer:
         self, waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]], served: list[dict[str, Any]]
     ) -> None:
         try:
-            counts = await asyncio.to_thread(
-                self._journal.append, [entries for entries, _ in waiting], served
-            )
+            counts = await asyncio.to_thread(self._journal.append, [entries for entries, _ in waiting], served)
         except Exception as error:
             log.exception("The live log could not be written")
             for _, done in waiting:

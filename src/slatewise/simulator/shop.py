@@ -27,9 +27,7 @@ DAYS = 120
 def write_shop(folder: Path, shoppers: int = 1_500, seed: int = 0) -> tuple[Path, Path]:
     """Write events.csv and items.csv, and return their paths."""
     random = np.random.default_rng(seed)
-    goods = [
-        (aisle, thing, style) for aisle, things in AISLES.items() for thing in things for style in STYLES
-    ]
+    goods = [(aisle, thing, style) for aisle, things in AISLES.items() for thing in things for style in STYLES]
     aisles, styles = np.arange(len(goods)) // (len(goods) // len(AISLES)), np.arange(len(goods)) % len(STYLES)
     appeal, peaks = random.normal(0, 0.8, len(goods)), random.uniform(0, DAYS, len(goods))
     tastes = random.dirichlet(np.full(len(AISLES), 0.25), shoppers)

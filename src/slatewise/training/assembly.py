@@ -38,14 +38,8 @@ def task_of(data: Dataset, past: Past, settings: Settings, notes: list[str]) -> 
         return int(past.signal(signal, past.events.base).sum())
 
     if not count("engaged"):
-        cause = (
-            f"{quoted(data.labels)} is never 1"
-            if data.labels
-            else f"its actions are {quoted(past.actions.names)}"
-        )
-        raise InputError(
-            f"The log shows no sign of interest to learn from: {cause}. Add clicks or purchases."
-        )
+        cause = f"{quoted(data.labels)} is never 1" if data.labels else f"its actions are {quoted(past.actions.names)}"
+        raise InputError(f"The log shows no sign of interest to learn from: {cause}. Add clicks or purchases.")
     shown = count("shown")
     impressions = shown > 0 and any(0 < count(f"action:{label}") < shown for label in data.labels)
     if not impressions:
@@ -54,10 +48,7 @@ def task_of(data: Dataset, past: Past, settings: Settings, notes: list[str]) -> 
             if shown
             else "The log has no impressions, so the ranker learns from what recall would have offered."
         )
-    value = {
-        label: -1.0 if meaning(label) == Meaning.UNWANTED else 1.0
-        for label in data.labels or [DEFAULT_ACTION]
-    }
+    value = {label: -1.0 if meaning(label) == Meaning.UNWANTED else 1.0 for label in data.labels or [DEFAULT_ACTION]}
     for label in settings.value or ():
         if label not in value:
             raise unknown("label to value", label, value)
@@ -72,9 +63,7 @@ def repeat_rate(past: Past) -> float:
 def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, notes: list[str]) -> Funnel:
     """The stages that the settings name; where they name no channels, every one that the data can feed."""
     sources = []
-    for spec in (
-        [{"use": name} for name in built_ins("recall")] if settings.recall is None else settings.recall
-    ):
+    for spec in [{"use": name} for name in built_ins("recall")] if settings.recall is None else settings.recall:
         if spec == NONE:
             continue
         source = build(Source, ({"items": budget.ease_items} if spec["use"] == "ease" else {}) | spec)
@@ -87,9 +76,7 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
             notes.append(f"The {source.title} channel is left out: it needs {lack}.")
         else:
             sources.append(source)
-    if twice := [
-        name for name, count in Counter([FALLBACK, *(s.title for s in sources)]).items() if count > 1
-    ]:
+    if twice := [name for name, count in Counter([FALLBACK, *(s.title for s in sources)]).items() if count > 1]:
         raise InputError(f"The channel name {quoted(twice)} is used twice. Name each channel once.")
     return Funnel(
         sources=sources,

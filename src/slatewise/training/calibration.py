@@ -55,9 +55,7 @@ def with_remote_shifts(ranker: Ranker, funnel: Funnel, backtest: Backtest, reque
         probes = Candidates(*Sparse.of(PROBES * np.arange(len(context) + 1), items))
         described, remote = funnel.described(context, probes, impressions=False)
         predicted = ranker.chances(compute(context, described, ranker.plan))[remote].sum(axis=0)
-        missed = funnel.described(context, part.items, impressions=False)[1] & np.isin(
-            part.items.items, catalogue
-        )
+        missed = funnel.described(context, part.items, impressions=False)[1] & np.isin(part.items.items, catalogue)
         return np.array([part.labels[missed].sum(axis=0), predicted * len(catalogue) / PROBES])
 
     actual, predicted = np.sum(backtest.each(backtest.choices.first(requests), totals), axis=0)

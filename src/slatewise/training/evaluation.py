@@ -1,131 +1,139 @@
 """Measuring a funnel, beside its baselines, on a window that played no part in choosing it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays
+from slatewise.core.arrays import Array, Arrays, Doubles, Mask
 from slatewise.core.candidates import Candidates
 from slatewise.core.progress import Progress
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
+from slatewise.features.past import Past
 from slatewise.features.table import Examples
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.metrics import intervals, probabilities
 from slatewise.metrics.lists import accuracy, novelty, survival
+from slatewise.rank.blend import vote
 from slatewise.rank.ranker import Ranker
 from slatewise.recall.popular import Popular
 from slatewise.training.backtest import Backtest
 
 K = 10
 FUNNEL = "funnel"
+STAGES = ("recalled", "filtered", "shortlisted", "shown")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One batch of test requests."""
+
+    warm: Mask
+    systems: dict[str, Arrays]  # for each request its metrics; and all the items listed
+    stages: dict[str, Arrays]
 
 
 def evaluate_lists(funnel: Funnel, backtest: Backtest, most: int, progress: Progress) -> dict[str, Any]:
     """Accuracy by system and kind of request, coverage and novelty, and what survives each stage."""
     past, outcomes = backtest.before, backtest.choices.first(most)
-    bare = replace(funnel, ranks=False, scorers=(), arrangers=())
-    half_lives: dict[str, Any] = {"most popular ever": 0} | (
-        {"most popular of late": 7} if past.timed else {}
-    )
-    baselines = {
-        name: replace(bare, sources=[Popular(half_life_days=days).fitted(past)])
-        for name, days in half_lives.items()
-    }
-    counts = past.tally(
-        "engaged", np.full(len(past.items), past.now), {"item": np.arange(len(past.items), dtype=np.int32)}
-    )
-    shares = (counts[:, -1] + 1.0) / (counts[:, -1].sum() + len(past.catalogue()))
+    baselines, shares = _baselines(funnel, past), _shares(past)
 
-    def measured(context: Context, part: Outcomes) -> Arrays:
+    def measured(context: Context, part: Outcomes) -> Measured:
         trace, wanted = Trace(), part.wanted
-        systems = {FUNNEL: funnel.run(context, K, trace)} | {
-            name: other.run(context, K) for name, other in baselines.items()
+        lists = {FUNNEL: funnel.run(context, K, trace)}
+        lists |= {name: baseline.run(context, K) for name, baseline in baselines.items()}
+        lists |= _parts_alone(funnel, trace.stages["filtered"])
+        systems: dict[str, Arrays] = {
+            name: {**accuracy(shown, wanted, K), "novelty": novelty(shown, shares), "items": shown.items}
+            for name, shown in lists.items()
         }
-        admitted = trace.stages["filtered"]
-        systems["blend of the channels"] = admitted.best(K)
-        for source in funnel.sources:
-            found = trace.channels[source.title]
-            systems[f"{source.title} alone"] = found.where(found.among(admitted.sparse)).best(K)
-        figures: Arrays = {"had": context.history.totals(context.history.engaged)}
-        for name, lists in systems.items():
-            figures |= {f"{name}/{metric}": values for metric, values in accuracy(lists, wanted, K).items()}
-            figures |= {f"{name}/novelty": novelty(lists, shares), f"{name}/items": lists.items}
-        stages: dict[str, Candidates] = {
-            name: left for name, left in trace.stages.items() if name != "ranked"
-        }
-        for name, left in stages.items():
-            figures |= {f"survival/{name}": survival(left, wanted), f"size/{name}": left.lengths}
-        return figures
+        left = {name: trace.stages[name] for name in STAGES}
+        stages = {name: {"wanted": survival(kept, wanted), "size": kept.lengths} for name, kept in left.items()}
+        return Measured(context.history.totals(context.history.engaged) > 0, systems, stages)
 
-    parts = backtest.each(outcomes, measured, progress, "Testing")
-    figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    batches = backtest.each(outcomes, measured, progress, "Testing")
+    systems, stages = _joined([batch.systems for batch in batches]), _joined([batch.stages for batch in batches])
     users, later = outcomes.requests.users, outcomes.requests.times > backtest.window.start
-    segments = {
-        "all": np.ones(len(users), np.bool_),
-        "warm": ~later & (figures["had"] > 0),
-        "cold": ~later & (figures["had"] == 0),
-        "mid-visit": later,
-    }
+    warm = np.concatenate([batch.warm for batch in batches])
+    segments = {"all": np.ones_like(warm), "warm": warm & ~later, "cold": ~warm & ~later, "mid-visit": later}
 
-    def summary(system: str) -> dict[str, Any]:
-        def means(rows: Array) -> dict[str, Any]:
-            metrics = {name: figures[f"{system}/{name}"] for name in ("recall", "ndcg", "hit_rate", "mrr")}
-            metrics["ndcg_behind_funnel"] = figures[f"{FUNNEL}/ndcg"] - metrics["ndcg"]
-            return {name: intervals.mean(values[rows], users[rows]) for name, values in metrics.items()}
-
-        answered = figures[f"{system}/novelty"] > 0
-        return {name: means(rows) for name, rows in segments.items()} | {
-            "coverage": round(len(np.unique(figures[f"{system}/items"])) / len(past.catalogue()), 5),
-            "novelty": intervals.mean(figures[f"{system}/novelty"][answered], users[answered]),
+    def summary(figures: Arrays) -> dict[str, Any]:
+        metrics = {name: figures[name] for name in ("recall", "ndcg", "hit_rate", "mrr")}
+        metrics["ndcg_behind_funnel"] = systems[FUNNEL]["ndcg"] - figures["ndcg"]
+        answered = figures["novelty"] > 0
+        return {
+            segment: {name: intervals.mean(values[rows], users[rows]) for name, values in metrics.items()}
+            for segment, rows in segments.items()
+        } | {
+            "coverage": round(len(np.unique(figures["items"])) / len(past.catalogue()), 5),
+            "novelty": intervals.mean(figures["novelty"][answered], users[answered]),
         }
-
-    def names(suffix: str = "", prefix: str = "") -> list[str]:
-        return [
-            name.removeprefix(prefix).removesuffix(suffix)
-            for name in figures
-            if name.startswith(prefix) and name.endswith(suffix)
-        ]
 
     return {
         "k": K,
         "requests": {name: int(rows.sum()) for name, rows in segments.items()},
-        "systems": {name: summary(name) for name in names(suffix="/ndcg")},
+        "systems": {name: summary(figures) for name, figures in systems.items()},
         "stages": {
-            name: {
-                "candidates": round(float(figures[f"size/{name}"].mean()), 1),
-                "wanted_surviving": intervals.mean(figures[f"survival/{name}"], users),
-            }
-            for name in names(prefix="survival/")
+            name: {"candidates": float(left["size"].mean()), "wanted_surviving": intervals.mean(left["wanted"], users)}
+            for name, left in stages.items()
         },
+    }
+
+
+def _baselines(funnel: Funnel, past: Past) -> dict[str, Funnel]:
+    """Popularity under the funnel's own filters, whichever channels it has."""
+    sources = {"most popular ever": Popular(half_life_days=0)}
+    if past.timed:
+        sources["most popular of late"] = Popular(half_life_days=7)
+    bare = replace(funnel, ranks=False, scorers=(), arrangers=())
+    return {name: replace(bare, sources=[source.fitted(past)]) for name, source in sources.items()}
+
+
+def _parts_alone(funnel: Funnel, admitted: Candidates) -> dict[str, Candidates]:
+    """The blend, and each channel. Popularity fills a channel's gaps, as it would in a hand-built system."""
+    channels = [source.title for source in funnel.sources]
+    filler = 1e-4 * vote(admitted, Popular.name) if Popular.name in channels else np.float32(0)
+    lists = {"blend of the channels": admitted.best(K)}
+    for channel in channels:
+        votes = admitted.scored({"score": vote(admitted, channel) + filler}).best(K)
+        lists[f"{channel} alone"] = votes.where(votes.scores > 0)
+    return lists
+
+
+def _shares(past: Past) -> Doubles:
+    """Each item's share of past events, with one more each so that none is zero."""
+    counts = np.bincount(past.engagements().items, minlength=len(past.items))
+    return np.asarray((counts + 1) / (counts.sum() + len(past.catalogue())))
+
+
+def _joined(batches: Sequence[dict[str, Arrays]]) -> dict[str, Arrays]:
+    return {
+        group: {name: np.concatenate([batch[group][name] for batch in batches]) for name in figures}
+        for group, figures in batches[0].items()
     }
 
 
 def evaluate_chances(rankers: list[Ranker], sample: Examples) -> dict[str, Any]:
     """For each label and ranker, how well it orders and how well it is calibrated."""
     users, warm = sample.features.flat("user"), sample.features.flat("user:count") > 0
-    results: dict[str, Any] = {}
+    results: dict[str, Any] = {label: {} for label in rankers[0].value}
     for ranker in rankers:
-        for label, chances, happened in zip(
-            ranker.value, ranker.chances(sample.features).T, sample.labels.T, strict=True
-        ):
-
-            def auc(rows: Array, chances: Array = chances, happened: Array = happened) -> intervals.Estimate:
-                given = users[rows], chances[rows], happened[rows]
-                return intervals.estimate(probabilities.auc(*given[1:]), probabilities.auc_error(*given))
-
-            results.setdefault(label, {})[ranker.title] = {
+        for label, chances, happened in zip(results, ranker.chances(sample.features).T, sample.labels.T, strict=True):
+            results[label][ranker.title] = {
                 "rows": len(sample),
-                "auc": auc(warm | ~warm),
-                "auc_warm": auc(warm),
-                "auc_cold": auc(~warm),
+                "auc": _auc(users, chances, happened),
+                "auc_warm": _auc(users[warm], chances[warm], happened[warm]),
+                "auc_cold": _auc(users[~warm], chances[~warm], happened[~warm]),
                 "user_auc": intervals.estimate(*probabilities.user_auc(users, chances, happened)),
                 "log_loss": intervals.mean(probabilities.log_losses(chances, happened), users),
-                "predicted_over_actual": round(float(chances.sum() / happened.sum()), 4)
-                if happened.any()
-                else None,
+                "predicted_over_actual": float(chances.sum() / happened.sum()) if happened.any() else None,
                 "calibration": probabilities.calibration(chances, happened),
             }
     return results
+
+
+def _auc(users: Array, chances: Array, happened: Array) -> intervals.Estimate:
+    return intervals.estimate(probabilities.auc(chances, happened), probabilities.auc_error(users, chances, happened))

@@ -1,6 +1,7 @@
 """The ranker's examples: logged impressions where there are any, else what recall would have offered."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def from_recall(
 
     def gathered(outcomes: Outcomes, fair: bool) -> Examples:
         title = f"Replaying from {spoken(backtest.window.start)}" if backtest.before.timed else "Replaying"
-        return Examples.joined(backtest.each(outcomes, lambda *batch: offered(*batch, fair), progress, title))
+        return Examples.joined(backtest.each(outcomes, partial(offered, fair=fair), progress, title))
 
     first = backtest.choices.first(sampled)
     sample = gathered(first, fair=True)
@@ -52,9 +53,7 @@ def from_recall(
     found = len(lessons.features.offsets) - 1
     needed = min(budget.lists * len(first) // max(found, 1), MOST_TRIES * budget.lists, len(backtest.choices))
     if needed > len(first):
-        lessons = Examples.joined(
-            [lessons, gathered(backtest.choices.take(np.arange(len(first), needed)), False)]
-        )
+        lessons = Examples.joined([lessons, gathered(backtest.choices.take(np.arange(len(first), needed)), False)])
     return Replay(lessons, sample, first.wanted)
 
 
@@ -64,12 +63,7 @@ def useful(examples: Examples) -> Examples:
 
 
 def from_impressions(
-    backtest: Backtest,
-    funnel: Funnel,
-    plan: FeaturePlan,
-    share: float,
-    progress: Progress,
-    opening: bool = False,
+    backtest: Backtest, funnel: Funnel, plan: FeaturePlan, share: float, progress: Progress, opening: bool = False
 ) -> Replay:
     """A share of the window's pages. With `opening`, those before it instead, when no channel was fitted yet."""
     window = Window(ALWAYS, backtest.window.start) if opening else backtest.window

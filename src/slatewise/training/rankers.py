@@ -46,9 +46,7 @@ class Course:
         return positives >= LEAST_POSITIVES and validation.lessons.labels.sum() >= LEAST_POSITIVES / 4
 
     def untaught(self) -> Ranker:
-        return Baseline(
-            model="item rate" if self.plan.impressions else "blend", plan=self.plan, value=self.value
-        )
+        return Baseline(model="item rate" if self.plan.impressions else "blend", plan=self.plan, value=self.value)
 
     def baseline(self, validation: Replay) -> Trial:
         return self._judged(None, self.untaught(), [], validation)
@@ -71,18 +69,14 @@ class Course:
         examples = thinned(examples, learner.negatives, self.seed)
         return Lesson(examples, None, self.plan, self.value, seed=self.seed, progress=self.progress)
 
-    def _judged(
-        self, learner: Learner | None, ranker: Ranker, rounds: list[int], validation: Replay
-    ) -> Trial:
+    def _judged(self, learner: Learner | None, ranker: Ranker, rounds: list[int], validation: Replay) -> Trial:
         sample = validation.sample
         ranker = calibrated(ranker, sample)
         chances = ranker.chances(sample.features)
         if self.plan.impressions:  # against predicting each label's mean
             means = np.broadcast_to(sample.labels.mean(axis=0), chances.shape)
             varied = np.ptp(sample.labels, axis=0) > 0
-            losses, plain = (
-                log_losses(each, sample.labels).mean(axis=0)[varied] for each in (chances, means)
-            )
+            losses, plain = (log_losses(each, sample.labels).mean(axis=0)[varied] for each in (chances, means))
             return Trial(learner, ranker, float(np.sum(1 - losses / plain) / max(varied.sum(), 1)), rounds)
         lists = Sparse.of(sample.features.offsets, sample.features.candidate["item"], ranker.worth(chances))
         merit = accuracy(Candidates(*lists).best(10), validation.wanted, 10)["ndcg"].mean()

@@ -17,7 +17,8 @@ from slatewise.funnel.runner import Funnel
 from slatewise.rank.ranker import Learner
 
 FORMAT = 1
-PREAMBLE = "# Every choice that training made. Edit it, and pass it back with --config.\n# What you delete is chosen again.\n\n"
+EXPOSURE = "These lists get credit only for items that the old system showed, so judge the ranker by its AUC."
+PREAMBLE = "# Every choice that training made. Edit it and pass it to --config; what you delete is chosen again.\n"
 
 
 def described_windows(windows: Sequence[Window], past: Past) -> list[dict[str, Any]]:
@@ -48,12 +49,12 @@ def documents(
         }
     ).model_dump(exclude_none=True)
     report = {"format": FORMAT, "data": data.summary, "choices": choices, **findings}
-    pages = Environment(
-        loader=PackageLoader("slatewise.training", "."), autoescape=True, undefined=StrictUndefined
-    )
+    pages = Environment(loader=PackageLoader("slatewise.training", "."), autoescape=True, undefined=StrictUndefined)
     return {
         "report.json": json.dumps(report, indent=1),
-        "report.html": pages.get_template("report.html").render(report=report, understood=data.describe()),
+        "report.html": pages.get_template("report.html").render(
+            report=report, understood=data.describe(), exposure=EXPOSURE
+        ),
         "slatewise.toml": PREAMBLE + tomli_w.dumps(choices),
     }
 
@@ -72,8 +73,7 @@ def headline(report: Mapping[str, Any]) -> list[str]:
             f"NDCG@{lists['k']} on {lists['requests']['all']:,} requests of the test window, with 95% intervals:"
         )
         lines += [f"  {name:<24}{shown(figures['all']['ndcg'])}" for name, figures in systems]
+        lines += [f"  {EXPOSURE}"] if report["impressions"] else []
     for label, rankers in report.get("probabilities", {}).items():
-        lines.append(
-            f"AUC for {label}: " + ", ".join(f"{name} {shown(own['auc'])}" for name, own in rankers.items())
-        )
+        lines.append(f"AUC for {label}: " + ", ".join(f"{name} {shown(own['auc'])}" for name, own in rankers.items()))
     return lines

@@ -35,11 +35,7 @@ LEAST_REQUESTS = 20  # in the validation window, for anything to be tuned on it
 
 
 def train(
-    data: Dataset,
-    config: str | PathLike[str] | Settings | None = None,
-    *,
-    progress: bool = True,
-    **settings: Any,
+    data: Dataset, config: str | PathLike[str] | Settings | None = None, *, progress: bool = True, **settings: Any
 ) -> Recommender:
     """Fit a funnel. `settings` are the config's keys, such as `effort="quick"` or `ranker="gbdt"`, and win."""
     if not isinstance(data, Dataset):
@@ -53,9 +49,9 @@ class Run:
         self.data, self.settings, self.progress = data, settings, progress
         self.started, self.budget = perf_counter(), BUDGETS[settings.effort]
         self.notes: list[str] = []
-        self.findings: dict[str, Any] = {}
         self.past = past = past_of(data)
         self.task = task_of(data, past, settings, self.notes)
+        self.findings: dict[str, Any] = {"impressions": self.task.impressions}
         self.learners = learners_of(settings, self.budget)
         cuts = windows(past.events.base["time"], self.budget.windows)
         rate = repeat_rate(past.until(cuts[-1].start) if cuts else past)
@@ -64,12 +60,8 @@ class Run:
             f"{rate:.1%} of events are repeats; items a user has had {'may' if repeats else 'will not'} come back."
         )
         self.funnel = assemble(settings, self.budget, past, repeats, self.notes)
-        self.backtests = [
-            Backtest.of(past, window, self.task.wanted, repeats, settings.seed) for window in cuts
-        ]
-        recall = [
-            source.title for source in self.funnel.sources if source.personal or not self.task.impressions
-        ]
+        self.backtests = [Backtest.of(past, window, self.task.wanted, repeats, settings.seed) for window in cuts]
+        recall = [source.title for source in self.funnel.sources if source.personal or not self.task.impressions]
         columns = column_names(recall) + ([] if self.task.impressions else ["blend"])
         plan = FeaturePlan.of(past, list(self.task.value), self.task.impressions, columns)
         self.course = Course(plan, self.task.value, settings.seed, progress)
@@ -87,9 +79,7 @@ class Run:
         elif self.settings.ranker and self.learners:
             raise self._too_short()
         else:
-            self.note(
-                "The log is too short to validate on, so the channels keep their defaults and nothing ranks."
-            )
+            self.note("The log is too short to validate on, so the channels keep their defaults and nothing ranks.")
             if self.task.impressions:
                 funnel = replace(funnel, ranker=self.course.untaught())
         funnel = funnel.fitted(self.past, self.progress)
@@ -112,9 +102,7 @@ class Run:
         replays = self._opening()
         for backtest in earlier if self.learners else ():
             replays.append(
-                self._replay(
-                    backtest, at_validation.fitted(backtest.before, self.progress), self.budget.tuning // 4
-                )
+                self._replay(backtest, at_validation.fitted(backtest.before, self.progress), self.budget.tuning // 4)
             )
         trials = self._trials(replays, held_out)
         named = self.settings.ranker and len(trials) > 1
@@ -122,14 +110,10 @@ class Run:
         if trials[1:] and not best.learner:
             self.note(f"No ranker beat the {best.ranker.title} on validation, so the blend orders the feed.")
         elif trials[1:] and best.merit < trials[0].merit:
-            self.note(
-                f"{best.ranker.title} is kept as asked, though the {trials[0].ranker.title} validated better."
-            )
+            self.note(f"{best.ranker.title} is kept as asked, though the {trials[0].ranker.title} validated better.")
 
         at_test = replace(
-            at_validation.fitted(test.before, self.progress),
-            ranker=best.ranker,
-            ranks=best.learner is not None,
+            at_validation.fitted(test.before, self.progress), ranker=best.ranker, ranks=best.learner is not None
         )
         self.findings["ranker"] = best.ranker.title
         latest = self._replay(test, at_test, self.budget.tuning)
@@ -178,21 +162,16 @@ class Run:
         merits = {trial.ranker.title: round(trial.merit, 5) for trial in trials}
         self.findings["validation"] = {"measure": self.course.measure, "rankers": merits}
         self.progress.note(
-            f"Validation {self.course.measure}: "
-            + ", ".join(f"{name} {merit:.4f}" for name, merit in merits.items())
+            f"Validation {self.course.measure}: " + ", ".join(f"{name} {merit:.4f}" for name, merit in merits.items())
         )
         return trials
 
     def _test(self, funnel: Funnel, test: Backtest, trials: list[Trial], latest: Replay) -> None:
-        self.findings["windows"] = report.described_windows(
-            [backtest.window for backtest in self.backtests], self.past
-        )
+        self.findings["windows"] = report.described_windows([backtest.window for backtest in self.backtests], self.past)
         if len(test.choices):
             self.findings["lists"] = evaluate_lists(funnel, test, self.budget.tested, self.progress)
         if len(latest.sample):
-            self.findings["probabilities"] = evaluate_chances(
-                [trial.ranker for trial in trials], latest.sample
-            )
+            self.findings["probabilities"] = evaluate_chances([trial.ranker for trial in trials], latest.sample)
 
     def _build_indexes(self, funnel: Funnel) -> None:
         """Answer once, so that every index a request reads is stored with the model rather than built at start."""

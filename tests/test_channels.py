@@ -1,0 +1,151 @@
+"""The contract of every registered channel, then the mechanism of each."""
+
+import logs
+import numpy as np
+import pandas as pd
+import pytest
+from logs import asking, named, past_from
+
+from slatewise.core.registry import built_ins
+from slatewise.core.units import SECOND
+from slatewise.data.journal import Entry
+from slatewise.features.updates import apply
+from slatewise.recall.als import Als, fold_in
+from slatewise.recall.buy_again import BuyAgain
+from slatewise.recall.ease import Ease
+from slatewise.recall.fresh import Fresh
+from slatewise.recall.item_cf import ItemCF
+from slatewise.recall.popular import Popular
+from slatewise.recall.similar_content import SimilarContent
+from slatewise.recall.user_cf import UserCF
+
+
+@pytest.fixture(params=built_ins("recall"))
+def channel(request):
+    return built_ins("recall")[request.param]()
+
+
+@pytest.fixture
+def past():
+    return past_from(logs.purchases(), logs.catalogue())
+
+
+def happen(past, *pairs):
+    bodies = [{"user": user, "item": item, "action": "click", "time": past.now + SECOND} for user, item in pairs]
+    apply(past, [Entry("", "event", body) for body in bodies])
+
+
+def top(channel, past, user, k=10, **options):
+    return named(past, channel.fitted(past).recall(asking(past, user, **options), k))
+
+
+def test_a_batch_equals_its_requests_alone(channel, past):
+    fitted, users = channel.fitted(past), ["u1", "stranger", "u2", "u1"]
+    together = fitted.recall(asking(past, *users), 20)
+    assert together.lengths[0] > 0
+    for number, user in enumerate(users):
+        alone, same = fitted.recall(asking(past, user), 20), together.of_requests(np.array([number]))
+        assert (alone.items.tolist(), alone.scores.tolist()) == (same.items.tolist(), same.scores.tolist())
+        assert len(set(alone.items)) == len(alone) <= 20
+        assert np.isfinite(alone.scores).all()
+    assert len(fitted.recall(asking(past), 20)) == 0
+
+
+def test_excluded_items_are_not_returned(channel, past):
+    context = asking(past, "u1", "u2", repeats=False)
+    assert not channel.fitted(past).recall(context, 500).among(context.history.sparse).any()
+
+
+def test_one_event_or_none_is_enough_to_fit_on(channel):
+    past = past_from([("u", "a", 10)], pd.DataFrame({"item": ["a"], "brand": ["x"]}))
+    for view in (past, past.until(0)):
+        assert set(named(past, channel.fitted(view).recall(asking(view, "u"), 5))) <= {"a"}
+
+
+def test_events_from_a_moment_ago_count_for_a_user_it_never_saw(channel, past):
+    fitted = channel.fitted(past)
+    before = named(past, fitted.recall(asking(past, "new"), 10))
+    happen(past, ("new", "i81"), ("new", "i82"), *((f"other{number}", "launch") for number in range(150)))
+    after = named(past, fitted.recall(asking(past, "new"), 10))
+    assert after != before
+    assert logs.share_in(2, after) >= 0.8 if channel.personal else after[0] == "launch"
+
+
+def test_nothing_after_the_cut_off_changes_what_is_fitted(channel):
+    events, cutoff = logs.purchases(), logs.START + 70 * logs.DAY
+    altered = pd.concat([events[events.time < cutoff], logs.purchases(seed=1).query("time >= @cutoff")])
+    first, second = (channel.fit(past_from(log, logs.catalogue()).until(cutoff * SECOND)) for log in (events, altered))
+    np.testing.assert_equal(first, second)
+
+
+def test_popular_forgets_by_its_half_life():
+    rows = [("u", "old", logs.START)] * 9 + [("u", "filler", logs.START + day * logs.DAY) for day in range(8)]
+    past = past_from(rows + [("u", "new", logs.START + 8 * logs.DAY)] * 3)
+    assert top(Popular(half_life_days=1), past, "v", 1) == ["new"]
+    assert top(Popular(half_life_days=0), past, "v", 1) == ["old"]
+
+
+def test_popular_follows_the_users_segment(past):
+    peru, kenya = (top(Popular(segment="scene.country"), past, user) for user in ("u1", "u2"))
+    assert {logs.group_of(item) for item in peru} == {1, 3}
+    assert {logs.group_of(item) for item in kenya} == {0, 2}
+
+
+def test_buy_again_prefers_the_frequent_and_the_recent():
+    past = past_from([("u", item, logs.START + day * logs.DAY) for day, item in enumerate("aaabc")])
+    assert top(BuyAgain(half_life_events=1_000), past, "u") == ["a", "c", "b"]
+    assert top(BuyAgain(half_life_events=0.5), past, "u") == ["c", "b", "a"]
+
+
+def test_item_cf_knows_what_follows_and_what_was_last():
+    rows = [(f"u{n}", item, time) for n in range(5) for time, item in enumerate(["before", "x", "after"])]
+    rows += [(f"v{n}", item, time) for n in range(5) for time, item in enumerate(["y", "other"])]
+    past = past_from([*rows, ("xy", "x", 0), ("xy", "y", 1), ("yx", "y", 0), ("yx", "x", 1)])
+    channel = ItemCF(half_life_events=1)
+    assert top(channel, past, "yx", repeats=False)[0] == "after"
+    assert top(channel, past, "xy", repeats=False)[0] == "other"
+    found = top(channel, past, "xy", repeats=False)
+    assert found.index("after") < found.index("before")
+
+
+def test_user_cf_takes_the_nearest_users_items_and_not_the_users_own():
+    baskets = {"me": "abm", "twin": "abx", "acquaintance": "ay", "stranger": "z"}
+    past = past_from([(user, item, 1) for user, items in baskets.items() for item in items])
+    assert top(UserCF(), past, "me") == ["a", "b", "x", "y"]
+
+
+def test_ease_equals_its_closed_form():
+    had = np.random.default_rng(0).random((300, 90)) < 0.2
+    past = past_from([(f"u{user:03}", f"i{item:02}", 1) for user, item in zip(*had.nonzero(), strict=True)])
+    inverse = np.linalg.inv(had.T.astype(float) @ had + 50 * np.eye(90))
+    expected = had[0] @ (np.eye(90) - inverse / np.diag(inverse))
+    found = Ease(regularisation=50).fitted(past).recall(asking(past, "u000"), 10)
+    assert found.items.tolist() == (-expected).argsort()[:10].tolist()
+    np.testing.assert_allclose(found.scores, expected[found.items], rtol=1e-3)
+
+
+def test_als_solves_a_user_as_the_paper_does(past):
+    learned = Als(confidence=5, regularisation=3).fit(past)
+    factors, rows = learned["factors"], np.array([1, 5, 9], np.int32)
+    preference = np.isin(np.arange(len(factors)), rows)
+    weighted = factors.T * np.where(preference, 5, 1)
+    expected = np.linalg.solve(weighted @ factors + 3 * np.eye(factors.shape[1]), weighted @ preference)
+    found = fold_in(rows, np.ones(3, np.float32), factors, learned["gram"], 5.0)
+    np.testing.assert_allclose(found, expected, atol=0.01 * np.abs(expected).max())
+
+
+def test_fresh_goes_by_the_catalogues_dates_and_hides_what_is_not_out_yet():
+    items = pd.DataFrame({"item": list("abc"), "released": ["2024-01-01", "2024-01-03", "2024-01-05"]})
+    past = past_from([("u", "z", f"2023-12-{day}") for day in (1, 2)] + [("u", "z", "2024-01-09")], items)
+    assert top(Fresh(half_life_days=0.1), past, "u", time=pd.Timestamp("2024-01-04").value // 1_000)[:2] == ["a", "b"]
+    assert "c" in top(Fresh(), past, "u")
+    assert "c" not in top(Fresh(), past, "u", time=pd.Timestamp("2024-01-04").value // 1_000)
+
+
+def test_similar_content_finds_an_item_added_after_fitting(past):
+    fitted = SimilarContent().fitted(past)
+    attributes = {"title": "blue unheard thing", "category": "blue", "tags": ["odd", "thing"]}
+    apply(past, [Entry("", "item", {"item": "new", "attributes": attributes})])
+    happen(past, ("fan", "i81"), ("critic", "i2"))
+    assert "new" in named(past, fitted.recall(asking(past, "fan"), 3))
+    assert "new" not in named(past, fitted.recall(asking(past, "critic"), 30))
