@@ -136,10 +136,10 @@ def test_als_solves_a_user_as_the_paper_does(past):
 
 def test_fresh_goes_by_the_catalogues_dates_and_hides_what_is_not_out_yet():
     items = pd.DataFrame({"item": list("abc"), "released": ["2024-01-01", "2024-01-03", "2024-01-05"]})
-    past = past_from([("u", "z", f"2023-12-{day}") for day in (1, 2)] + [("u", "z", "2024-01-09")], items)
-    assert top(Fresh(half_life_days=0.1), past, "u", time=pd.Timestamp("2024-01-04").value // 1_000)[:2] == ["a", "b"]
-    assert "c" in top(Fresh(), past, "u")
-    assert "c" not in top(Fresh(), past, "u", time=pd.Timestamp("2024-01-04").value // 1_000)
+    past = past_from([("u", "a", f"2024-01-0{day}") for day in range(1, 9)], items)
+    channel = Fresh(half_life_days=0.5)
+    assert top(channel, past, "u") == ["c", "b", "a"]
+    assert top(channel, past, "u", time=pd.Timestamp("2024-01-04").value // 1_000) == ["b", "a"]
 
 
 def test_similar_content_finds_an_item_added_after_fitting(past):

@@ -46,7 +46,7 @@ def test_over_rounds_of_retraining_old_ids_keep_their_meaning_and_live_events_st
         model = sw.open(tmp_path)
         model.observe("visitor", f"i{81 + round_}")
         for user in ("u2", "visitor"):
-            assert logs.share_in(2, [item for item in items_of(model.recommend(user, 5))]) == 1
+            assert logs.share_in(2, items_of(model.recommend(user, 5))) == 1
     assert model.stats()["live_events"] == 4
     assert len(list((tmp_path / "versions").iterdir())) == directory.KEPT
 

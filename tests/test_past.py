@@ -99,7 +99,7 @@ def test_late_events_give_the_same_features_however_they_are_batched(batches):
 
 
 def test_an_event_does_change_later_features():
-    click = [("a", "q", logs.START, "click", None, "phone")]
+    click = [("a", "q", logs.START, "click", None, "desk")]
     before, after = (features(past_with(rows), (logs.START + 1) * SECOND) for rows in ([], click))
     for name in ("user:count", "item:click rate", "user x item:count", "user x item.tags:count share", "scene.device"):
         assert not np.allclose(before[name], after[name]), name

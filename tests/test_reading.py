@@ -180,7 +180,7 @@ def test_day_or_month_first_is_an_error_with_its_mend(load):
         ("user_id,customer_id,item\n1,2,3\n", {}, '"user_id", "customer_id".*--column user=NAME'),
         ("user,item,item\n1,2,3\n", {}, 'more than one column named "item"'),
         ("user,item\n1,2\n", {"columns": {"item": "sku"}}, 'no column "sku"'),
-        ("user,item\n1,2\n", {"columns": {"itme": "item"}}, 'Did you mean "item"'),
+        ("user,item\n1,2\n", {"columns": {"items": "item"}}, 'Did you mean "item"'),
         ("user,item\n1,2\n", {"labels": "click"}, 'no column "click"'),
         ("user,item\n1,2\n", {"encoding": "klingon"}, "no encoding"),
         ("user,item,time\n1,2,2024-01-01\n1,2,soon\n", {}, 'line 3: "soon"'),

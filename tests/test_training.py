@@ -80,7 +80,7 @@ def test_cold_users_are_their_own_segment():
     newcomers = pd.DataFrame({"user": [f"n{n}" for n in range(600)], "item": "i0", "time": logs.START + 101 * logs.DAY})
     model = train(pd.concat([logs.purchases(), newcomers]), ranker="none")
     assert model.report["lists"]["requests"]["cold"] == 600
-    assert ndcg(model, "funnel", "cold") == ndcg(model, "popular alone", "cold") > 0
+    assert ndcg(model, "funnel", "cold") > ndcg(model, "fresh alone", "cold")
 
 
 def test_impressions_teach_taste_and_scene(clicks):

@@ -51,6 +51,7 @@ def event_entries(events: Sequence[Event], past: Past) -> list[Entry]:
 def change_entries(changes: Sequence[Change], role: Literal["item", "user"], past: Past) -> list[Entry]:
     attributes = past.item_attributes if role == "item" else past.user_attributes
     domains = {name: attribute.domain for name, attribute in attributes.items()}
+    domains.setdefault("hidden", Domain("number"))
     entries, names, now = [], {plain(name) for name in domains}, time.time_ns() // 1_000
     for number, (change, made_up) in enumerate(zip(changes, _ids(len(changes)), strict=True)):
         values = change.model_dump(exclude_unset=True, exclude={str(role)})

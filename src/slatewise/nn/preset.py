@@ -34,7 +34,7 @@ class Preset(Learner):
     width: int = Field(16, ge=1, le=1_024, description="Of each embedding.")
     epochs: int = Field(12, ge=1, description="The most; validation decides.")
     batch: int = Field(4_096, ge=1, description="Candidates in a step, at most.")
-    learning_rate: float = Field(0.002, gt=0)
+    learning_rate: float = Field(0.001, gt=0)
     decay: float = Field(0.0, ge=0, description="Weight decay of the embedding rows that a step touches.")
     precision: Precision = "auto"
     crosses: list[tuple[str, str]] | None = Field(None, description="Pairs of categories for the linear part.")

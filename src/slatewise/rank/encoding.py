@@ -14,6 +14,7 @@ from slatewise.features.table import FeatureTable
 SIDES = ("request", "candidate")
 QUANTILES = 32
 LEAST_COUNT = 5  # a rarer value shares its field's "unknown" row, which is how that row gets trained
+LEAST_CROSSED = 100  # crosses are many, and rare ones only memorise
 SAMPLE = 200_000  # rows from which quantiles are taken
 MISSING = -2.0  # scaled numbers lie between -1 and 1
 
@@ -96,9 +97,10 @@ class Encoder:
                 buckets=buckets,
             )
             known = []
-            for keys in _keys(features, columns, fields):
+            for field, keys in enumerate(_keys(features, columns, fields)):
                 distinct, counts = np.unique(keys, return_counts=True)
-                known.append(distinct[(counts >= LEAST_COUNT) & (distinct != -1)])
+                least = LEAST_COUNT if field < len(fields.categories) else LEAST_CROSSED
+                known.append(distinct[(counts >= least) & (distinct != -1)])
             edges = [_quantiles(columns[name]) for name in fields.numbers]
             learned[f"{side}/known"] = np.concatenate([np.zeros(0, np.int64), *known])
             learned[f"{side}/offsets"] = offsets_of(np.array([len(keys) for keys in known], np.int64))

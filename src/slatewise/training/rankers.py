@@ -18,6 +18,7 @@ from slatewise.training.calibration import calibrated
 from slatewise.training.examples import Replay, thinned
 
 LEAST_POSITIVES = 20  # to learn from, and a quarter as many to validate on
+STEADY_POSITIVES = 1_000  # the final calibration goes back until it has these, which put a rate within about 3%
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ class Course:
         if trial.learner:
             lesson = self._lesson(trial.learner, Examples.joined([replay.lessons for replay in replays]))
             ranker, _ = trial.learner.learn(replace(lesson, rounds=trial.rounds))
-        latest = Examples.joined([replay.sample for replay in replays[-2:]])
+        samples = [replay.sample for replay in reversed(replays)]
+        positives = np.cumsum([sample.labels.sum(axis=0) for sample in samples], axis=0).min(axis=1)
+        latest = Examples.joined(samples[: 1 + positives.searchsorted(STEADY_POSITIVES)])
         return calibrated(ranker, latest, trial.ranker.slopes)
 
     def _lesson(self, learner: Learner, examples: Examples) -> Lesson:
