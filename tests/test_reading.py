@@ -188,6 +188,7 @@ def test_day_or_month_first_is_an_error_with_its_mend(load):
         ('user,item,price\n1,2,"1,234"\n', {}, "line 2.*decimal mark"),
         ("user,item,stars\n1,2,4\n1,3,5\n1,4,many\n", {}, 'line 4: "many"'),
         ("user,item,seen\n1,2,4\n", {"labels": "seen"}, "neither yes nor no"),
+        ("user,item,click\n1,2,0\n1,3,1\n1,4,maybe\n", {}, 'line 4: "maybe"'),
         ("user,item,action\n1,2,view\n", {"labels": "buy"}, 'no action "buy"'),
         ("user,item\n" + "1,2,3\n" * 5, {}, "lines 2, 3, 4, 5, 6: not the 2 cells"),
     ],

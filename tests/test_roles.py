@@ -59,6 +59,11 @@ def test_counts_of_clicks_are_a_label():
     assert summary(clicks=[0, 0, 0, 2, 1])["labels"] == ["clicks"]
 
 
+def test_a_total_under_a_label_does_not_change_its_meaning():
+    rows = {"user": ["u", "u", "u", "Total"], "item": ["a", "b", "c", None], "click": [1, 1, 0, 2]}
+    assert summary(**rows)["labels"] == ["click"]
+
+
 def test_times_and_actions_are_known_by_their_cells():
     found = summary(when=["2024-01-01", "2024-01-02"], type=["impression", "click"])["columns"]
     assert (found["time"], found["action"]) == (["when"], ["type"])

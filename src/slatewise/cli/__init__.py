@@ -1,6 +1,7 @@
 """The command line: argument parsing and display only."""
 
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 
 
@@ -8,6 +9,8 @@ def main() -> None:
     from slatewise.cli.commands import app
 
     sys.path.append(str(Path.cwd()))  # for plug-ins; last, so that it shadows nothing installed
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # ids come out as they went in, whatever the locale
     try:
         app(prog_name="slatewise")
     except Exception as error:

@@ -75,7 +75,9 @@ def _is_true_or_false(column: Column) -> bool:
 def _kind(table: Table, name: str) -> Kind:
     column, plain = table.columns[name], names.plain(name)
     cells = distinct_cells(column)[0].drop_null()
-    if holds_dates(column) or (plain in names.CREATED and share_matching(cells, r"^(\d{10}|\d{13})$") > 0.9):
+    if holds_dates(column) or (
+        plain in names.CREATED and share_matching(cells, r"^(\d{5}|\d{8}|\d{10}|\d{13})$") > 0.9
+    ):
         return "time"
     if plain in names.TEXT:
         return "text"

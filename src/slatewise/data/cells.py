@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 from slatewise.core.arrays import Doubles, Mask
 from slatewise.data.table import Column, Table
 
-BLANKS = pa.array(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"])
+BLANKS = pa.array(
+    ["", "na", "n/a", "#n/a", "#div/0!", "#value!", "#ref!", "nan", "nat", "null", "none", "\\n", "-", "?"]
+)
 YES = ("1", "true", "yes", "y", "t")
 NO = ("0", "-1", "false", "no", "n", "f")
 
@@ -86,34 +88,30 @@ def as_numbers(table: Table, name: str) -> Doubles:
     return numbers
 
 
-def flags_if_any(table: Table, name: str) -> Doubles | int:
-    """The column as 1, 0 and NaN for blanks, or else the first row that is none of them."""
-    cells, rows = distinct_cells(table.columns[name])
-    cells = pc.replace_substring_regex(pc.utf8_lower(cells), r"[.,]0+$", "")
-    yes, no = (mask_of(pc.is_in(cells, pa.array(spellings))) for spellings in (YES, NO))
-    other = ~(yes | no | mask_of(cells.is_null()))
-    if other.any():
-        return int(other[rows].argmax())
-    return np.asarray(np.select([yes, no], [1.0, 0.0], np.nan)[rows], np.float64)
+def _flag_cells(column: Column) -> tuple[Column, Any]:
+    cells, rows = distinct_cells(column)
+    return pc.replace_substring_regex(pc.utf8_lower(cells), r"[.,]0+$", ""), rows
 
 
 def as_flags(table: Table, name: str) -> Doubles:
-    flags = flags_if_any(table, name)
-    if isinstance(flags, int):
-        raise table.error(flags, f'"{table.columns[name][flags]}" in "{name}" is neither yes nor no. Write 1 or 0.')
-    return flags
+    """The column as 1, 0, and NaN for blanks."""
+    cells, rows = _flag_cells(table.columns[name])
+    yes, no = (mask_of(pc.is_in(cells, pa.array(spellings))) for spellings in (YES, NO))
+    if (other := ~(yes | no | mask_of(cells.is_null()))).any():
+        row = int(other[rows].argmax())
+        raise table.error(row, f'"{table.columns[name][row]}" in "{name}" is neither yes nor no. Write 1 or 0.')
+    return np.asarray(np.select([yes, no], [1.0, 0.0], np.nan)[rows], np.float64)
 
 
-def outcomes_if_any(table: Table, name: str) -> Mask | None:
-    """Where a label happened: it holds flags, or counts that are mostly zero."""
-    values = flags_if_any(table, name)
-    if isinstance(values, int):
-        values = numbers_if_any(table, name)
-        if isinstance(values, int) or np.mean(values > 0) > 0.5:
-            return None
-    return values > 0
+def is_mostly_flags(column: Column) -> bool:
+    """Judged on most rows, so that one stray cell is reported rather than changing what the column means."""
+    cells, rows = _flag_cells(column)
+    flags, present = mask_of(pc.is_in(cells, pa.array(YES + NO))), mask_of(cells.is_valid())
+    return bool(flags[rows].sum() > present[rows].sum() / 2)
 
 
 def as_outcomes(table: Table, name: str) -> Mask:
-    outcomes = outcomes_if_any(table, name)
-    return as_flags(table, name) > 0 if outcomes is None else outcomes
+    """Where a label happened. It holds flags, or counts that are mostly 0 or 1; a blank is a no."""
+    counts = numbers_if_any(table, name)
+    counted = not isinstance(counts, int) and is_mostly_flags(table.columns[name])
+    return np.asarray(counts if counted else as_flags(table, name)) > 0

@@ -92,6 +92,8 @@ def _from_json_lines(path: Path, encoding: str) -> Table:
                 cause = "not a JSON object. Write one object on each line"
                 raise InputError(f"{path.name}, line {number}: {cause}.") from None
             lines.append(number)
+    if not rows:
+        raise InputError(f"{path.name} is empty. It needs a JSON object on each line.")
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: pa.array([_cell_text(row.get(name)) for row in rows], pa.string()) for name in names}
     return Table(path.name, columns, np.array(lines, np.int64), lambda line: f"line {line}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from slatewise.core.arrays import pair_keys
 from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.data import names
-from slatewise.data.cells import as_text, distinct_cells, flags_if_any, outcomes_if_any
+from slatewise.data.cells import as_text, distinct_cells, is_mostly_flags
 from slatewise.data.table import Table
 from slatewise.data.times import holds_dates, is_clock_only
 from slatewise.data.vocabulary import ranks
@@ -80,7 +80,7 @@ def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Seque
         mend = f"Name actions with --label, or pass --column ignore={columns['action'][0]}"
         raise InputError(f"{table.name} has both an action column and label columns. {mend}.")
     if not columns["action"]:
-        usual = [name for name in free() if names.is_outcome(name) and outcomes_if_any(table, name) is not None]
+        usual = [name for name in free() if names.is_outcome(name) and is_mostly_flags(table.columns[name])]
         label_columns = list(dict.fromkeys(table.require(name) for name in labels)) or usual
     for role, known in (("context", names.CONTEXT | names.LATITUDE | names.LONGITUDE), ("attribute", names.ATTRIBUTES)):
         columns[role] = columns.get(role, []) + [name for name in table.named(known) if name in free()]
@@ -99,7 +99,9 @@ def _chosen(table: Table, role: str, chosen: Sequence[str]) -> list[str]:
 def _suits(table: Table, role: str, column: str) -> bool:
     """A "position" that holds words is no slot, and a "feedback" of ones and zeros is a label."""
     if role == "action":
-        return isinstance(flags_if_any(table, column), int)
+        # Actions may be numbered, and then the first two are as common as flags.
+        cells = distinct_cells(table.columns[column])[0].drop_null()
+        return len(cells) > 2 or not is_mostly_flags(table.columns[column])
     if role in ("value", "slot"):
         cells = distinct_cells(table.columns[column])[0].drop_null().to_pylist()
         return sum(any(map(str.isdigit, cell)) for cell in cells) >= len(cells) / 2
