@@ -71,7 +71,8 @@ class Candidates:
 
     def best(self, k: int, by: Floats | None = None) -> "Candidates":
         """Each request's `k` highest, best first."""
-        return self.take(*strongest_of_each(self.offsets, self.items, self.scores if by is None else by, k))
+        scores = np.ascontiguousarray(self.scores if by is None else by, np.float32)
+        return self.take(*strongest_of_each(self.offsets, self.items, scores, k))
 
     def scored(self, columns: Mapping[str, Array]) -> "Candidates":
         """With more columns. One named "score" becomes the score."""

@@ -30,6 +30,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f'There is no {kind} "{name}".{guess} Choose from: {quoted(choices)}.')
 
 
+def too_new(path: object) -> InputError:
+    return InputError(f"{path} was written by a later Slatewise. Upgrade the package to open it.")
+
+
 def findings(errors: Sequence[Any]) -> str:
     """Pydantic's findings in a line. A value that fits no member of a union is mentioned once."""
     causes: dict[str, str] = {}

@@ -27,6 +27,7 @@ Kind = Literal["number", "time", "category", "tags", "text"]
 NUMERIC: tuple[Kind, ...] = ("number", "time")  # a time is held as seconds since 1970
 
 ABSURD = 1e12  # no price, rating or quantity is this large
+TAG_COMMAS = r"\s*[,;]\s*"  # what separates tags where there are no bars
 _CATEGORY_WORDS = {"id", "code", "type", "category", "zip", "zipcode", "postcode", "tab", "store", "site"}
 
 
@@ -64,7 +65,7 @@ def describe(table: Table, name: str, time_format: str | None = None, kind: Kind
         return Described("time", pa.array(times / SECOND, mask=times == MISSING))
     text = as_text(column)
     if kind == "tags" and not pc.any(pc.match_substring(text, "|")).as_py():
-        text = pc.replace_substring_regex(text, r"\s*[,;]\s*", "|")
+        text = pc.replace_substring_regex(text, TAG_COMMAS, "|")
     return Described(kind, text)
 
 

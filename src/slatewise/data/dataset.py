@@ -9,6 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from slatewise.core.errors import too_new
 from slatewise.core.settings import DataSettings
 from slatewise.data.attributes import Kind
 from slatewise.data.catalogue import Catalogue, read_catalogue
@@ -44,7 +45,8 @@ class Dataset:
     @classmethod
     def open(cls, folder: Path) -> Self:
         about = json.loads((folder / "log.json").read_text())
-        del about["format"]
+        if about.pop("format") > FORMAT:
+            raise too_new(folder)
         for role in ("items", "users"):
             kinds = about[role]
             files = {name: folder / f"{role}-{number}.parquet" for number, name in enumerate(kinds)}

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import apsw
 
-from slatewise.core.errors import InputError
+from slatewise.core.errors import too_new
 
 FORMAT = 1
 SCHEMA = f"""
@@ -34,7 +34,7 @@ class Journal:
         self._writer, self._writing = self._connect(path), Lock()
         ((version,),) = self._writer.execute("PRAGMA user_version")
         if int(version) > FORMAT:
-            raise InputError(f"{path} was written by a later Slatewise. Upgrade the package to open it.")
+            raise too_new(path)
         if not version:
             self._writer.execute("PRAGMA journal_mode = WAL").fetchall()
             with self._transaction():

@@ -8,7 +8,7 @@ from slatewise.core.arrays import Array, Codes, Floats, Ints, as_codes, compiled
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, identity
 from slatewise.features.context import Context
-from slatewise.features.counts import overall_rate, shrunk
+from slatewise.features.counts import overall_rate, rate, rated_until
 from slatewise.features.descriptions import Features
 from slatewise.features.plan import FeaturePlan
 
@@ -66,7 +66,8 @@ class Tastes:
 
     def __init__(self, context: Context, plan: FeaturePlan) -> None:
         self.context, self.plan = context, plan
-        self.history = history = context.recent(plan.history)
+        # A ranker that learnt without impressions would take a live one for a choice.
+        self.history = history = context.recent(plan.history, plan.impressions)
         self.ages = (context.today[history.owners] - history.days).astype(np.float32)
         engaged = history.signal("engaged")
         weights = {"count": engaged}
@@ -86,10 +87,12 @@ class Tastes:
     @cached_property
     def rates(self) -> dict[str, Floats]:
         """How often each user's impressions led to each action."""
-        totals, actions = self.totals, self.plan.actions if self.plan.impressions else []
+        if not self.plan.impressions:
+            return {}
+        past, until, totals = self.context.past, rated_until(self.context), self.totals
         return {
-            action: shrunk(totals[f"{action} count"], totals["shown"], overall_rate(self.context, action), OWN_PRIOR)
-            for action in actions
+            action: rate(totals[f"{action} count"], totals["shown"], overall_rate(past, until, action), OWN_PRIOR)
+            for action in self.plan.actions
         }
 
     def mean(self, values: Array) -> Array:
@@ -107,7 +110,7 @@ class Tastes:
     def activity(self) -> Features:
         history = self.history
         yield from ((f"user:{name}", total) for name, total in self.totals.items())
-        yield from ((f"user:{action} rate", rate) for action, rate in self.rates.items())
+        yield from ((f"user:{action} rate", usual) for action, usual in self.rates.items())
         if self.context.past.timed:
             for name, events in (("last", history.offsets[1:] - 1), ("first", history.offsets[:-1])):
                 yield (f"user:days since {name}", lookup(self.ages, np.where(history.lengths > 0, events, -1), np.nan))
@@ -147,6 +150,6 @@ class Tastes:
     def _rates(self, field: str, sums: dict[str, Floats], owners: Ints) -> Features:
         if self.plan.impressions:
             yield f"user x {field}:shown", sums["shown"]
-        for action, rate in self.rates.items():
-            own = shrunk(sums[f"{action} count"], sums["shown"], rate[owners], OWN_PRIOR)
-            yield f"user x {field}:{action} lift", own - rate[owners]
+        for action, usual in self.rates.items():
+            own = rate(sums[f"{action} count"], sums["shown"], usual[owners], OWN_PRIOR)
+            yield f"user x {field}:{action} lift", own - usual[owners]

@@ -46,7 +46,7 @@ def past_of(data: Dataset) -> Past:
         **{name: np.array(optional(name, pa.float64()), np.float32) for name in ("value", "slot")},
         **{SCENE + name: domain.encode_column(events[SCENE + name]) for name, domain in scene.items()},
     }
-    item_attributes = _attributes(data.items, items)
+    item_attributes = _attributes(data.items, items, times[-1])
     debuts, listed = np.full(len(items), NEVER), np.zeros(len(items), np.bool_)
     listed[items.encode(data.items.ids)] = True
     np.minimum.at(debuts, columns["item"], times)
@@ -62,7 +62,7 @@ def past_of(data: Dataset) -> Past:
         actions=actions,
         events=Log(Segment(columns)),
         item_attributes=item_attributes,
-        user_attributes=_attributes(data.users, users),
+        user_attributes=_attributes(data.users, users, times[-1]),
         scene=scene,
         debuts=debuts,
         listed=listed,
@@ -76,7 +76,8 @@ def _domain(kind: Kind, values: Column) -> Domain:
     return Domain(kind, None if kind in NUMERIC else Vocabulary.of(values))
 
 
-def _attributes(catalogue: Catalogue, entities: Vocabulary) -> dict[str, Attribute]:
+def _attributes(catalogue: Catalogue, entities: Vocabulary, end: int) -> dict[str, Attribute]:
+    """What is dated after the log ends holds from its end, so that it is in force when serving begins."""
     attributes = {}
     for name, kind in catalogue.kinds.items():
         stated = catalogue.statements[name]
@@ -85,7 +86,7 @@ def _attributes(catalogue: Catalogue, entities: Vocabulary) -> dict[str, Attribu
         values, later = domain.encode_column(stated["value"]), times != ALWAYS
         initial = np.full(len(entities), np.nan)
         initial[codes[~later]] = values[~later]
-        segment = Segment(changes(codes[later], times[later], values[later]))
+        segment = Segment(changes(codes[later], np.minimum(times[later], end), values[later]))
         attributes[name] = Attribute(domain, initial, Log(segment))
     return attributes
 

@@ -8,6 +8,7 @@ from slatewise.core.arrays import Array, Codes, Doubles, as_codes, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse
 from slatewise.core.requests import Requests
+from slatewise.core.units import ALWAYS
 from slatewise.data.events import SCENE
 from slatewise.features.history import Histories
 from slatewise.features.past import Past
@@ -20,7 +21,7 @@ class Context:
 
     def __init__(self, past: Past, requests: Requests, repeats: bool = True) -> None:
         self.past, self.requests, self.repeats = past, requests, repeats
-        self._recent: dict[int, Histories] = {}
+        self._recent: dict[tuple[int, bool], Histories] = {}
 
     def __len__(self) -> int:
         return len(self.requests)
@@ -30,11 +31,12 @@ class Context:
         """All that each user has done. Impressions are in `recent`."""
         return self.past.history(self.requests.users, self.requests.times, "acted")
 
-    def recent(self, limit: int) -> Histories:
-        """Each user's latest events, with the impressions they passed over."""
-        if limit not in self._recent:
-            self._recent[limit] = self.past.history(self.requests.users, self.requests.times, limit=limit)
-        return self._recent[limit]
+    def recent(self, limit: int, impressions: bool = True) -> Histories:
+        """Each user's latest events, with or without the impressions they passed over."""
+        if (limit, impressions) not in self._recent:
+            users, times, signal = self.requests.users, self.requests.times, "any" if impressions else "acted"
+            self._recent[limit, impressions] = self.past.history(users, times, signal, limit)
+        return self._recent[limit, impressions]
 
     @cached_property
     def today(self) -> Doubles:
@@ -45,11 +47,12 @@ class Context:
     def excluded(self) -> Sparse:
         """What each request may not be given: items it named, items disliked, and repeats where unwanted."""
         history = self.history
-        if self.repeats:
-            had = Candidates(*history.sparse)
-            barred = had.where(had.last_of_each & ~history.engaged).sparse
-        else:
-            barred = history.sparse
+        barred = history.sparse
+        if self.repeats:  # a dislike holds until the user later shows interest again
+            had = Candidates(*barred)
+            disliked, liked = had.where(~history.engaged), had.where(history.engaged)
+            last_liked = lookup(history["time"][history.engaged], disliked.positions_in(liked.sparse), ALWAYS)
+            barred = disliked.where(history["time"][~history.engaged] >= last_liked).sparse
         return barred if self.requests.exclude is None else barred.beside(self.requests.exclude)
 
     def scene(self, name: str) -> Doubles:

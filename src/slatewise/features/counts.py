@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Codes, Floats, as_codes
+from slatewise.core.arrays import Array, Codes, Floats, Ints, as_codes
 from slatewise.core.candidates import Candidates
+from slatewise.core.units import HOUR
 from slatewise.features.context import Context
 from slatewise.features.descriptions import Features
+from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.timeline import HALF_LIVES
 
 PRIOR = 20  # observations' worth of trust in the wider rate
-DAY, WEEK, MONTH, EVER = 0, 1, 2, -1  # columns of a tally
+DAILY, WEEKLY, MONTHLY, EVER = 0, 1, 2, -1  # columns of a tally
 
 
 def shrunk(total: Array, count: Array, prior: Array | float, weight: float = PRIOR) -> Floats:
@@ -18,11 +20,25 @@ def shrunk(total: Array, count: Array, prior: Array | float, weight: float = PRI
     return np.asarray((total + weight * prior) / (count + weight), np.float32)
 
 
-def overall_rate(context: Context, action: str) -> Floats:
-    """How often impressions have led to the action, for each request."""
+def rate(happened: Array, shown: Array, prior: Array | float, weight: float = PRIOR) -> Floats:
+    """An action whose impression was not logged must still have had one."""
+    return shrunk(happened, np.maximum(shown, happened), prior, weight)
+
+
+def rated_until(context: Context) -> Ints:
+    """Each request's time, or soon after the last impression: clicks alone would inflate every rate."""
+    times = context.requests.times
+    last = context.past.history(None, times, "shown", 1)
+    until = times.copy()
+    until[last.owners] = np.minimum(times[last.owners], last["time"] + HOUR)
+    return until
+
+
+def overall_rate(past: Past, times: Ints, action: str) -> Floats:
+    """How often impressions have led to the action."""
     signals = f"action:{action}", "shown"
-    happened, shown = (context.past.tally(signal, context.requests.times, {})[:, EVER] for signal in signals)
-    return shrunk(happened, shown, 0.5, 1)
+    happened, shown = (past.tally(signal, times, {})[:, EVER] for signal in signals)
+    return rate(happened, shown, 0.5, 1)
 
 
 def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
@@ -39,9 +55,9 @@ def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> F
     if past.timed:
         for column, half_life in enumerate(HALF_LIVES[:EVER]):
             yield f"item:share {half_life:.0f}d", shares[:, column]
-        yield "item:trend 1d/7d", shares[:, DAY] / (shares[:, WEEK] + 1e-7)
-        yield "item:trend 7d/30d", shares[:, WEEK] / (shares[:, MONTH] + 1e-7)
-        yield "item:trend 30d/ever", shares[:, MONTH] / (shares[:, EVER] + 1e-7)
+        yield "item:trend 1d/7d", shares[:, DAILY] / (shares[:, WEEKLY] + 1e-7)
+        yield "item:trend 7d/30d", shares[:, WEEKLY] / (shares[:, MONTHLY] + 1e-7)
+        yield "item:trend 30d/ever", shares[:, MONTHLY] / (shares[:, EVER] + 1e-7)
     if plan.valued:
         total, count = (past.tally(signal, times, {})[owners, EVER] for signal in ("value", "valued"))
         yield ("item:mean value", shrunk(of_item("value")[:, EVER], of_item("valued")[:, EVER], total / (count + 1)))
@@ -54,21 +70,22 @@ def rates(context: Context, candidates: Candidates, plan: FeaturePlan) -> Featur
     if not plan.impressions:
         return
     past, owners = context.past, candidates.owners
-    times = context.requests.times[owners]
-    overall = {action: overall_rate(context, action)[owners] for action in plan.actions}
+    until = rated_until(context)
+    times = until[owners]
+    overall = {action: overall_rate(past, until, action)[owners] for action in plan.actions}
     found: dict[str, dict[str, Floats]] = {}
 
     def by(keys: dict[str, Codes], priors: dict[str, Floats]) -> Features:
         name = " x ".join(keys)
         shown = past.tally("shown", times, keys)
         found[name] = {}
-        yield f"{name}:shown", shown[:, MONTH]
+        yield f"{name}:shown", shown[:, MONTHLY]
         for action in plan.actions:
             happened = past.tally(f"action:{action}", times, keys)
-            found[name][action] = rate = shrunk(happened[:, EVER], shown[:, EVER], priors[action])
-            yield f"{name}:{action} rate", rate
+            found[name][action] = lasting = rate(happened[:, EVER], shown[:, EVER], priors[action])
+            yield f"{name}:{action} rate", lasting
             if past.timed and name == "item":
-                yield f"{name}:{action} rate 1d", shrunk(happened[:, DAY], shown[:, DAY], rate)
+                yield f"{name}:{action} rate 1d", rate(happened[:, DAILY], shown[:, DAILY], lasting)
 
     yield from by({"item": candidates.items}, overall)
     for name in plan.groups:

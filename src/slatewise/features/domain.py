@@ -8,7 +8,7 @@ import numpy as np
 from slatewise.core.arrays import Array, Doubles, as_codes
 from slatewise.core.ragged import Sparse, lengths_of, offsets_of
 from slatewise.core.units import SECOND
-from slatewise.data.attributes import NUMERIC, Kind
+from slatewise.data.attributes import NUMERIC, TAG_COMMAS, Kind
 from slatewise.data.live import as_time
 from slatewise.data.table import Column
 from slatewise.data.vocabulary import Vocabulary
@@ -47,6 +47,8 @@ class Domain:
                 raise ValueError("not a number")
             return number
         text = "|".join(map(_text, value)) if isinstance(value, list) else _text(value)
+        if self.kind == "tags" and isinstance(value, str) and "|" not in text and self.values.code(text) < 0:
+            text = re.sub(TAG_COMMAS, "|", text)
         return self.values.add(text) if add else self.values.code(text)
 
     def decode(self, encoded: Array) -> Array:

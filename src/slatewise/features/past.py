@@ -46,13 +46,22 @@ class Past:
     now: int  # just after the latest thing known
     timed: bool  # if not, times only give each user's order
     horizon: int = NEVER  # nothing from this time on can be read
-    memos: dict[Any, Any] = field(default_factory=dict)  # about the catalogue; emptied when it changes
+    memos: dict[Any, Any] = field(default_factory=dict)  # emptied when items debut or are described anew
 
     def until(self, time: int) -> Self:
         """A view in which nothing from `time` on has happened."""
         view = copy(self)
         view.now, view.horizon, view.memos = time, time, {}
         return view
+
+    @property
+    def trained_until(self) -> int:
+        """Just after the training log's last event."""
+        return int(self.events.base["time"][-1]) + 1
+
+    def entities(self, role: str) -> tuple[Vocabulary, dict[str, Attribute]]:
+        """The ids and attributes of "item" or "user"."""
+        return (self.items, self.item_attributes) if role == "item" else (self.users, self.user_attributes)
 
     def _visible(self, times: Ints | None, count: int) -> Ints:
         return np.full(count, self.now) if times is None else np.minimum(times, self.horizon)
@@ -110,8 +119,7 @@ class Past:
             return events[owner]
         if owner == "scene":
             return as_codes(events[name])
-        attributes = self.item_attributes if owner == "item" else self.user_attributes
-        return as_codes(attributes[attribute].at(events[owner], events["time"] + 1))
+        return as_codes(self.entities(owner)[1][attribute].at(events[owner], events["time"] + 1))
 
     def _keys(self, fields: tuple[str, ...], segment: Segment) -> Ints:
         return _combined([self.field(name, segment) for name in fields], len(segment))

@@ -9,10 +9,13 @@ from slatewise.features.history import Histories
 VISIT = 30 * MINUTE  # a click and the purchase that follows it are one choice, not a return
 
 
-def repeated(events: Histories) -> Mask:
-    """Which events are a return, on a later visit, to an item that the user had."""
-    pairs = pair_keys(events.owners, events.items)
-    order = pairs.argsort(kind="stable")
+def repeated(events: Histories, timed: bool) -> Mask:
+    """Which events are a return, on a later visit, to an item that the user had.
+
+    With no times to tell visits by, only the same action again is a return.
+    """
+    keys = [pair_keys(events.owners, events.items), *([] if timed else [events["action"]])]
+    order = np.lexsort(keys)
     again = np.zeros(len(events), np.bool_)
-    again[order] = ~run_starts(pairs[order]) & (np.diff(events["time"][order], prepend=0) > VISIT)
+    again[order] = ~run_starts(*(key[order] for key in keys)) & (np.diff(events["time"][order], prepend=0) > VISIT)
     return again

@@ -13,7 +13,7 @@ from slatewise.core.units import NEVER
 from slatewise.data.attributes import Kind
 from slatewise.data.events import SCENE
 from slatewise.data.journal import Entry
-from slatewise.data.names import TEXT, plain, usual
+from slatewise.data.names import TAGS, TEXT, plain, usual
 from slatewise.features.attribute import Attribute, changes
 from slatewise.features.domain import Domain
 from slatewise.features.past import NO_PAGE, Past
@@ -32,7 +32,9 @@ def apply(past: Past, entries: Iterable[Entry]) -> None:
 
 def spelled(name: str, known: Mapping[str, object]) -> str:
     """A name as the training data spelled it, whatever its case and spacing here."""
-    return name if name in known else next((other for other in known if plain(other) == plain(name)), name)
+    if name in known:
+        return name
+    return next((other for other in known if plain(other) == plain(name)), usual(name))
 
 
 def _encoded(domain: Domain, value: Any) -> float:
@@ -72,13 +74,13 @@ def _add_events(past: Past, events: list[Body]) -> None:
 
 def _add_changes(past: Past, role: str, bodies: list[Body]) -> None:
     """A change takes effect on arrival, and does not move the clock."""
-    entities, attributes = (past.items, past.item_attributes) if role == "item" else (past.users, past.user_attributes)
+    entities, attributes = past.entities(role)
     first_new, times = len(entities), past.now + np.arange(len(bodies))
     codes = np.array([entities.add(body[role]) for body in bodies], np.int32)
     stated = defaultdict(list)
     for row, body in enumerate(bodies):
         for given, value in body["attributes"].items():
-            name = spelled(usual(given), attributes)
+            name = spelled(given, attributes)
             if name not in attributes and value is not None:
                 attributes[name] = Attribute.empty(Domain(kind_of(name, value)))
             if name in attributes:
@@ -89,14 +91,17 @@ def _add_changes(past: Past, role: str, bodies: list[Body]) -> None:
     past.now += len(bodies)
     if role == "item":
         _debut(past, codes[codes >= first_new], times[codes >= first_new])
-        past.memos = {}
+        if not all(attributes[name].domain.numeric for name in stated):
+            past.memos = {}
 
 
 def kind_of(name: str, value: Any) -> Kind:
     """The kind of an attribute that training did not see."""
     if isinstance(value, int | float) or name == "hidden":
         return "number"
-    return "tags" if isinstance(value, list) or "|" in value else "text" if plain(name) in TEXT else "category"
+    if isinstance(value, list) or "|" in value or plain(name) in TAGS:
+        return "tags"
+    return "text" if plain(name) in TEXT else "category"
 
 
 def _debut(past: Past, items: Codes, times: Ints) -> None:

@@ -11,6 +11,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from slatewise.core.arrays import Array, Arrays
-from slatewise.core.errors import InputError
+from slatewise.core.errors import InputError, too_new
 
 FORMAT = 1
 POINTER, VERSIONS, LIVE = "current.json", "versions", "live.sqlite"
@@ -35,7 +36,7 @@ def new_version() -> str:
 def read_json(path: Path) -> Any:
     content = json.loads(path.read_bytes())
     if content["format"] > FORMAT:
-        raise InputError(f"{path} was written by a later Slatewise. Upgrade the package to open it.")
+        raise too_new(path)
     return content
 
 
@@ -73,7 +74,10 @@ def publish(root: Path, version: str, write: Callable[[Path], None]) -> None:
             _flush(*draft.rglob("*"), draft)
             draft.rename(final)
         except BaseException:
-            shutil.rmtree(draft if existed else root, ignore_errors=True)
+            shutil.rmtree(draft, ignore_errors=True)
+            with suppress(OSError):  # only if empty: another run may be publishing here
+                for folder in [versions] if existed else [versions, root]:
+                    folder.rmdir()
             raise
         _flush(versions)
     _replace(root / POINTER, json.dumps({"format": FORMAT, "version": version}).encode())

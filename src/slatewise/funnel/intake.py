@@ -10,10 +10,10 @@ from slatewise.core.units import DAY, spoken
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.journal import Entry
 from slatewise.data.live import Change, Event
-from slatewise.data.names import plain
 from slatewise.features.domain import Domain
 from slatewise.features.past import Past
-from slatewise.features.updates import spelled
+from slatewise.features.superseded import trained_values
+from slatewise.features.updates import kind_of, spelled
 
 MOST_ACTIONS = 1_000  # distinct names; more means that something else is being sent as the action
 
@@ -34,30 +34,35 @@ def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str)
 
 
 def event_entries(events: Sequence[Event], past: Past) -> list[Entry]:
-    now = max(time.time_ns() // 1_000, past.now)
+    """No event is later than its arrival: one fast clock would otherwise put "now" ahead for everyone."""
+    now = time.time_ns() // 1_000
+    simulated = past.trained_until > now  # a log that ends in the future has only its own events to go by
+    now = past.now if simulated else now
     if len({event.action for event in events}.union(past.actions.names)) > MOST_ACTIONS:
         raise InputError(f"action: a model takes at most {MOST_ACTIONS:,} different ones. Use names such as click.")
     entries = []
     for number, (event, made_up) in enumerate(zip(events, _ids(len(events)), strict=True)):
-        body = event.model_dump(exclude_none=True, exclude={"id"})
-        body.setdefault("time", now + number)
-        if body["time"] > now + DAY:  # one event from a wrong clock would put "now" beyond every real one
-            raise InputError(f"{number}.time: {spoken(body['time'])} is in the future. Correct it, or leave it out.")
+        stated = now + number if event.time is None else event.time
+        if stated > now + DAY:
+            raise InputError(f"{number}.time: {spoken(stated)} is in the future. Correct it, or leave it out.")
         _check(event.context or {}, past.scene, f"{number}.context")
+        body = event.model_dump(exclude_none=True, exclude={"id"})
+        body["time"] = stated if simulated else min(stated, now + number)
         entries.append(Entry(f"={event.id}" if event.id else made_up, "event", body))
     return entries
 
 
 def change_entries(changes: Sequence[Change], role: Literal["item", "user"], past: Past) -> list[Entry]:
-    attributes = past.item_attributes if role == "item" else past.user_attributes
-    domains = {name: attribute.domain for name, attribute in attributes.items()}
-    domains.setdefault("hidden", Domain("number"))
-    entries, names, now = [], {plain(name) for name in domains}, time.time_ns() // 1_000
+    domains = {name: attribute.domain for name, attribute in past.entities(role)[1].items()}
+    entries, most, now = [], max(MOST_ATTRIBUTES, len(domains)), time.time_ns() // 1_000
     for number, (change, made_up) in enumerate(zip(changes, _ids(len(changes)), strict=True)):
         values = change.model_dump(exclude_unset=True, exclude={str(role)})
+        for given, value in values.items():
+            if value is not None and (name := spelled(given, domains)) not in domains:
+                domains[name] = Domain(kind_of(name, value))
+            if len(domains) > most:
+                raise InputError(f"{role}s can have at most {MOST_ATTRIBUTES} attributes. Send fewer new names.")
         _check(values, domains, str(number))
-        names.update(plain(name) for name in values)
-        entries.append(Entry(made_up, role, {role: getattr(change, role), "time": now, "attributes": values}))
-    if len(names) > max(MOST_ATTRIBUTES, len(domains)):
-        raise InputError(f"{role}s can have at most {MOST_ATTRIBUTES} attributes. Send fewer new names.")
+        body = {role: getattr(change, role), "time": now, "attributes": values}
+        entries.append(Entry(made_up, role, body | {"replaces": trained_values(past, role, body)}))
     return entries

@@ -19,6 +19,7 @@ from slatewise.data.journal import Entry, Journal
 from slatewise.data.live import Event, ItemChange, UserChange
 from slatewise.data.reading import Source, read_table
 from slatewise.data.table import Table
+from slatewise.features.superseded import still_news
 from slatewise.features.updates import apply
 from slatewise.funnel import bulk, directory, intake
 from slatewise.funnel.feeds import Ask, Feed, answer
@@ -124,7 +125,7 @@ class Recommender:
         """Take in what any process has added to the journal."""
         with self._lock:
             self.position, entries = self.journal.after(self.position)
-            apply(self.past, entries)
+            apply(self.past, still_news(self.past, entries))
             self._counts["live_events"] += sum(entry.kind == "event" for entry in entries)
 
     def warm_up(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from slatewise.core.arrays import Arrays, nested, within
+from slatewise.core.errors import InputError
 from slatewise.core.registry import build, spec_of
 from slatewise.core.settings import DataSettings
 from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
@@ -78,6 +79,8 @@ class Trained:
         for name, text in self.documents.items():
             (folder / name).write_text(text, "utf-8")
         if isinstance(self.log, Path):
+            if not self.log.is_dir():
+                raise InputError(f"{self.log.parent} has been removed since it was opened. Open the model again.")
             shutil.copytree(self.log, folder / "log")
         else:
             self.log.save(folder / "log")

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from slatewise.core.arrays import Arrays, Floats, lookup
+from slatewise.core.arrays import Arrays, Floats, lookup, within
 from slatewise.core.batches import openmp_threads
 from slatewise.core.ragged import lengths_of
 from slatewise.features.table import Examples, FeatureTable
-from slatewise.rank.ranker import Learner, Lesson, Ranker
+from slatewise.rank.ranker import Learner, Lesson, Ranker, logit
 
 MOST_CATEGORIES = 64  # beyond this trees memorise; such a column speaks through its rates and affinities
 PATIENCE = 40
+LEVEL_ROWS = 200_000
 
 
 class Trees(Ranker):
-    """One LightGBM model for each label."""
+    """For each label, the sum of its LightGBM models."""
 
     name = "trees"
 
@@ -25,11 +26,11 @@ class Trees(Ranker):
     categories: list[str]
 
     @cached_property
-    def _boosters(self) -> list[Any]:
+    def _boosters(self) -> list[list[Any]]:
         from lightgbm import Booster
 
-        texts = (self.learned[f"trees/{label}"].tobytes().decode() for label in range(len(self.value)))
-        return [Booster(model_str=text) for text in texts]
+        stored = (within(f"trees/{label}", self.learned).values() for label in range(len(self.value)))
+        return [[Booster(model_str=text.tobytes().decode()) for text in texts] for texts in stored]
 
     def matrix(self, features: FeatureTable) -> Floats:
         """`[candidates, columns]`, in column order."""
@@ -42,8 +43,11 @@ class Trees(Ranker):
 
     def logits(self, features: FeatureTable) -> Floats:
         matrix = np.ascontiguousarray(self.matrix(features))
-        scores = [booster.predict(matrix, raw_score=True, num_threads=1) for booster in self._boosters]
-        return np.stack(scores, axis=1).astype(np.float32)
+        logits = np.zeros((len(features), len(self.value)), np.float32)
+        for label, boosters in enumerate(self._boosters):
+            for booster in boosters:
+                logits[:, label] += booster.predict(matrix, raw_score=True, num_threads=1)
+        return logits
 
 
 class Gbdt(Learner):
@@ -56,11 +60,8 @@ class Gbdt(Learner):
     leaves: int = Field(31, ge=2, le=4_096)
     learning_rate: float = Field(0.05, gt=0)
 
-    def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
-        import lightgbm
-
-        ranker = _untrained(self.name, lesson)
-        options = {
+    def _options(self, lesson: Lesson) -> dict[str, Any]:
+        return {
             "objective": "binary" if lesson.plan.impressions else "lambdarank",
             "eval_at": [10],
             "lambdarank_truncation_level": 20,
@@ -76,11 +77,16 @@ class Gbdt(Learner):
             "num_threads": openmp_threads(),
             "verbose": -1,
         }
+
+    def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
+        import lightgbm
+
+        ranker, options = _untrained(self.name, lesson), self._options(lesson)
         categories = list(range(len(ranker.numbers), len(ranker.numbers) + len(ranker.categories)))
 
         def dataset(examples: Examples, reference: Any = None) -> Any:
             lists = None if lesson.plan.impressions else lengths_of(examples.features.offsets)
-            matrix, labels = ranker.matrix(examples.features), examples.labels[:, 0].copy()
+            matrix, labels = ranker.matrix(examples.features), np.zeros(len(examples), np.float32)
             return lightgbm.Dataset(
                 matrix, labels, reference, group=lists, categorical_feature=categories, params=options
             ).construct()
@@ -98,9 +104,27 @@ class Gbdt(Learner):
                 valid_sets=[rows for rows, _ in held_out],
                 callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if held_out else [],
             )
-            learned[f"trees/{label}"] = np.frombuffer(booster.model_to_string().encode(), np.uint8)
             rounds.append(max(booster.best_iteration or booster.current_iteration(), 1))
+            levels = [] if lesson.plan.impressions else [_levels(booster, ranker, lesson.examples, label, options)]
+            for number, part in enumerate([booster, *levels]):
+                learned[f"trees/{label}/{number}"] = np.frombuffer(part.model_to_string().encode(), np.uint8)
         return ranker.changed(learned=learned), rounds
+
+
+def _levels(booster: Any, ranker: Trees, examples: Examples, label: int, options: dict[str, Any]) -> Any:
+    """A few trees that lift or lower a whole list, since LambdaMART's scores compare only within one.
+
+    They split on the request's features alone, so they change no order.
+    """
+    import lightgbm
+
+    sample = examples.where(np.arange(len(examples)) % (1 + len(examples) // LEVEL_ROWS) == 0)
+    matrix, labels = ranker.matrix(sample.features), sample.labels[:, label].copy()
+    scores = booster.predict(matrix, raw_score=True, num_threads=openmp_threads())
+    matrix[:, [name not in sample.features.request for name in (*ranker.numbers, *ranker.categories)]] = 0
+    rows = lightgbm.Dataset(matrix, labels, init_score=scores - scores.mean() + logit(labels.mean()))
+    smooth = {"num_leaves": 6, "learning_rate": 0.25, "min_data_in_leaf": 1 + len(sample) // 50, "feature_fraction": 1}
+    return lightgbm.train(options | smooth | {"objective": "binary"}, rows, 20)
 
 
 def _untrained(model: str, lesson: Lesson) -> Trees:

@@ -19,7 +19,9 @@ class BuyAgain(Personal):
 
     def fit(self, past: Past) -> Arrays:
         events = past.engagements()
-        again, count = (np.bincount(events.items, weights, len(past.items)) for weights in (repeated(events), None))
+        again, count = (
+            np.bincount(events.items, weights, len(past.items)) for weights in (repeated(events, past.timed), None)
+        )
         usual = (again.sum() + 1) / (count.sum() + 2)
         return {"appeal": np.sqrt(shrunk(again, count, usual) / np.float32(usual))}
 

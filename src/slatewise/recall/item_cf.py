@@ -35,6 +35,7 @@ def _neighbours(
     room = np.count_nonzero(item_offsets[1:] > item_offsets[:-1]) * k
     neighbours, strengths = np.empty(room, np.int32), np.empty(room, np.float32)
     totals, touched, scores = (np.zeros(width, np.float32), np.empty(width + 1, np.int32), np.empty(width, np.float32))
+    met_by = np.full(width, -1)
     for item in range(width):
         count = 0
         for event in occurrences[item_offsets[item] : item_offsets[item + 1]]:
@@ -44,7 +45,8 @@ def _neighbours(
                     later_by = steps[event] - steps[near]
                     closeness = (1 if later_by >= 0 else backward) / np.sqrt(1 + abs(later_by))
                     touched[count] = other
-                    count += totals[other] == 0
+                    count += met_by[other] != item
+                    met_by[other] = item
                     totals[other] += weights[event] * closeness
         for place in range(count):
             scores[place] = totals[touched[place]] * scales[touched[place]] * scales[item]

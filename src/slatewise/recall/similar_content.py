@@ -1,12 +1,11 @@
 """Items described like the user's items. It needs no events about them, so it finds new ones."""
 
-from functools import cached_property
-
 import numpy as np
 
 from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, as_codes, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, grouped, offsets_of, owners_of
+from slatewise.core.units import ALWAYS, NEVER
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.recall.personal import Personal
@@ -46,10 +45,6 @@ class SimilarContent(Personal):
         holders = Candidates(*_by_token(vectors, items, lead, len(rarity))).best(LONGEST).sparse
         return {"starts": starts, "rarity": rarity, "fitted": np.array([past.now]), **holders.arrays("holders")}
 
-    @cached_property
-    def _holders(self) -> Sparse:
-        return Sparse.named("holders", self.learned)
-
     def recall(self, context: Context, k: int) -> Candidates:
         past, profile = context.past, self.profile(context, 30)
         starts, rarity = self.learned["starts"], self.learned["rarity"]
@@ -57,25 +52,33 @@ class SimilarContent(Personal):
         vectors = _vectors(past, profile.indices, starts, rarity, times)
         entries = Sparse.of(profile.offsets, np.arange(len(times)), profile.values)
         taste = spread(entries, vectors, len(rarity), TOKENS)
-        known = spread(taste, self._holders, len(past.items), k, context.excluded)
-        newcomers = self._newcomers(past)
-        if not len(newcomers.indices):
-            return Candidates(*known)
-        both = Candidates(*known.beside(spread(taste, newcomers, len(past.items), k, context.excluded)))
-        return both.where(both.last_of_each).best(k)
+        holders = Sparse.named("holders", self.learned)
+        known = Candidates(*spread(taste, holders, len(past.items), k, context.excluded))
+        items, debuts, holders = self._newcomers(past)
+        if not len(items):
+            return known
+        # When a window is replayed, some newcomers are still to come for its earlier requests.
+        early = np.count_nonzero(debuts >= context.requests.times.min(initial=NEVER))
+        new = Candidates(*spread(taste, holders, len(past.items), k + int(early), context.excluded))
+        new = new.where(past.on_offer(new.items, context.requests.times[new.owners]))
+        known = known.where(lookup(items, items.searchsorted(known.items), -1) != known.items)
+        return Candidates(*known.sparse.beside(new.sparse)).best(k)
 
-    def _newcomers(self, past: Past) -> Sparse:
-        """The holders of each token among the items that were added or described since fitting."""
+    def _newcomers(self, past: Past) -> tuple[Codes, Ints, Sparse]:
+        """The items that appeared or were described since fitting, their debuts, and their holders by token."""
         fitted = int(self.learned["fitted"][0])
-        key = "newcomers", fitted
-        if key not in past.memos:
-            live = (segment for name in _describing(past) for segment in past.item_attributes[name].changes.live)
-            items = np.unique(np.concatenate([np.zeros(0, np.int32), *(segment["entity"] for segment in live)]))
-            vectors = _vectors(past, items, self.learned["starts"], self.learned["rarity"])
-            lead = np.where(lookup(past.debuts, items, fitted) >= fitted, NEWCOMER, 1)
-            past.memos[key] = _by_token(vectors, items, lead, len(self.learned["rarity"]))
-        newcomers: Sparse = past.memos[key]
-        return newcomers
+        if ("newcomers", fitted) not in past.memos:
+            everything = np.arange(len(past.debuts), dtype=np.int32)
+            appeared = (past.debuts >= fitted) & (past.debuts < past.horizon) & ~lookup(past.listed, everything, False)
+            live = [part["entity"] for name in _describing(past) for part in past.item_attributes[name].changes.live]
+            items = np.unique(np.concatenate([everything[appeared], *live]))
+            debuts, rarity = np.where(appeared[items], past.debuts[items], ALWAYS), self.learned["rarity"]
+            described = np.where(np.isin(items, np.concatenate([items[:0], *live])), past.now, debuts + 1)
+            vectors = _vectors(past, items, self.learned["starts"], rarity, described)
+            holders = _by_token(vectors, items, np.where(appeared[items], NEWCOMER, 1), len(rarity))
+            past.memos["newcomers", fitted] = items, debuts, holders
+        found: tuple[Codes, Ints, Sparse] = past.memos["newcomers", fitted]
+        return found
 
 
 def _tokens(past: Past, items: Codes, starts: Ints, times: Ints | None = None) -> Sparse:

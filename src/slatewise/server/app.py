@@ -81,6 +81,7 @@ def _served(ask: Ask, feed: Feed, model: Recommender) -> dict[str, Any]:
         "time": time.time_ns() // 1_000,
         "model": feed.model,
         "position": model.position,
+        "as_of": model.past.now,
         "items": [vars(pick) | {"probability": 1.0} for pick in feed],
     }
 

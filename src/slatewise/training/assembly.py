@@ -56,7 +56,7 @@ def task_of(data: Dataset, past: Past, settings: Settings, notes: list[str]) -> 
 
 
 def repeat_rate(past: Past) -> float:
-    again = repeated(past.engagements())
+    again = repeated(past.engagements(), past.timed)
     return float(np.mean(again)) if len(again) else 0.0
 
 

@@ -10,6 +10,7 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.stages import Source
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
+from slatewise.funnel import calls
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.metrics.lists import accuracy
@@ -35,7 +36,7 @@ def tuned(source: Source, backtest: Backtest, outcomes: Outcomes, refits: bool) 
     def measured(candidate: Source) -> float:
         def one(numbers: Any) -> float:
             context, wanted = batches[numbers[0]]
-            return merit(candidate.recall(context, DEEP), wanted)
+            return merit(calls.recalled(candidate, context, DEEP), wanted)
 
         return sum(in_batches(one, len(batches), size=1))
 

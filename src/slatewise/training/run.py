@@ -175,5 +175,6 @@ class Run:
 
     def _build_indexes(self, funnel: Funnel) -> None:
         """Answer once, so that every index a request reads is stored with the model rather than built at start."""
+        self.past.events.base.indexes.clear()  # of settings that were tried and not kept
         requests = Requests(self.past.events.base["user"][-1:], np.array([self.past.now]))
         replace(funnel, ranks=True).run(Context(self.past, requests), 1)
