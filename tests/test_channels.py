@@ -149,3 +149,12 @@ def test_similar_content_finds_an_item_added_after_fitting(past):
     happen(past, ("fan", "i81"), ("critic", "i2"))
     assert "new" in named(past, fitted.recall(asking(past, "fan"), 3))
     assert "new" not in named(past, fitted.recall(asking(past, "critic"), 30))
+
+
+def test_similar_content_finds_newcomers_in_a_replayed_window_but_not_before_they_appear():
+    day = pd.Timestamp("2011-05-01")
+    items = logs.catalogue().assign(released=lambda rows: np.where(rows.item == "i41", day, pd.Timestamp("2011-01-01")))
+    past, moment = past_from(logs.purchases().query("item != 'i41'"), items), day.value // 1_000
+    fitted, during = SimilarContent().fitted(past.until(moment - 1_000)), past.until(past.now)
+    assert "i41" in named(past, fitted.recall(asking(during, "u1", time=moment + 1), 40))
+    assert "i41" not in named(past, fitted.recall(asking(during, "u1", time=moment), 200))

@@ -70,7 +70,7 @@ def test_train_prints_roles_takes_flags_and_scores_in_row_order(cli, tmp_path):
     [
         ("train absent.csv -o shop", "absent.csv does not exist"),
         ("train bad.csv -o shop", "bad.csv, line 2"),
-        ("train good.csv -o shop --column item", "ROLE=NAME"),
+        ("train good.csv -o shop --column item", "item=StockCode"),
         ("train good.csv -o shop --ranker magic", "wide-deep"),
         ("train good.csv -o shop --effort huge", "quick"),
         ("train good.csv -o shop --config good.csv", "not TOML"),
@@ -80,6 +80,7 @@ def test_train_prints_roles_takes_flags_and_scores_in_row_order(cli, tmp_path):
         ("recommend shop --user u1 -o nowhere/out.csv", "cannot be written"),
         ("recommend elsewhere --user u1", "not a model directory"),
         ("score shop short.csv", "short.csv, line 3"),
+        ("score shop good.csv -o good.csv", "would be lost"),
         ("serve elsewhere", "not a model directory"),
     ],
 )

@@ -97,3 +97,18 @@ print(len(feed), feed.notes, "torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "10 [] False\n"
     assert {path.suffix for path in contents(tmp_path)} == {".json", ".bin", ".parquet", ".html", ".toml", ".sqlite"}
+
+
+def test_a_newer_export_supersedes_only_what_it_covers(shop_directory):
+    later = logs.START + 101 * logs.DAY
+    model = sw.open(shop_directory)
+    model.update_items([{"item": "i0", "price": 5}, {"item": "i1", "price": 6}])
+    model.observe_many({"user": "new", "item": item, "action": "purchase", "time": later} for item in ("i7", "i8"))
+    events = pd.concat([logs.purchases(), pd.DataFrame([{"user": "new", "item": "i7", "time": later + 2}])])
+    items = logs.catalogue().assign(price=lambda rows: rows.price.mask(rows.item == "i0", 99))
+    train(events, items, ranker="none").save(shop_directory)
+    model = sw.open(shop_directory)
+    model.catch_up()
+    past = model.past
+    assert past.attribute(past.items.codes(["i0", "i1"]), "price").tolist() == [99, 6]
+    assert sorted(past.items.decode(logs.asking(past, "new").history.items)) == ["i7", "i8"]

@@ -1,5 +1,6 @@
 """A trained model in use: live events, filters, paging and plug-ins."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -173,3 +174,50 @@ def test_an_explanation_accounts_for_every_candidate(shop):
     assert stages["recalled"] - sum(dropped.values()) == stages["filtered"]
     assert dropped["where"] > 0
     assert all(f"{source} rank" in feed.explanation["items"][feed[0].item] for source in feed[0].sources)
+
+
+def test_impressions_do_not_move_a_ranker_that_learnt_without_them():
+    model = train(logs.purchases(each=40), ranker="gbdt")
+    before, last = model.recommend("u1", 100), model.past.now - 1
+    model.observe_many({"user": "u1", "item": pick.item, "action": "impression", "time": last} for pick in before)
+    assert model.recommend("u1", 100).items == before.items
+
+
+@pytest.mark.parametrize("ranker", ["none", "gbdt"])
+def test_bare_new_items_do_not_take_over_a_strangers_feed(ranker):
+    model = train(logs.purchases(each=60), ranker=ranker)
+    model.update_items({"item": f"x{number}"} for number in range(12))
+    model.observe("someone", "mistyped")
+    assert set(items_of(model.recommend())) <= set(logs.purchases(each=60).item.value_counts().index[:30])
+
+
+def test_one_fast_clock_does_not_move_now(shop):
+    shop.observe("early", "i1", time=time.time() + 80_000)
+    shop.observe("other", "i1")
+    shop.catch_up()
+    assert shop.past.now / 1e6 < time.time() + 1
+
+
+@pytest.mark.parametrize("action", ["click", "like"])
+def test_a_dislike_wins_over_interest_at_the_same_moment(action):
+    past = logs.past_from([("u", "a", 5, action), ("u", "a", 5, "dislike")], columns=("user", "item", "time", "action"))
+    assert logs.asking(past, "u").excluded.indices.tolist() == [0]
+
+
+def test_catalogue_rows_dated_after_the_log_are_in_force_and_give_way_to_changes():
+    late = logs.START + 200 * logs.DAY
+    items = pd.DataFrame({"item": ["i0", "i0", "i1", "i1"], "updated_at": [1, late] * 2, "hidden": [0, 1, 1, 0]})
+    model = train(logs.purchases(), items, ranker="none")
+    assert {"i0", "i1"} & set(items_of(model.recommend(k=200))) == {"i1"}
+    model.update_items([{"item": "i1", "hidden": True}])
+    model.observe("someone", "i5")
+    assert not {"i0", "i1"} & set(items_of(model.recommend(k=200)))
+
+
+def test_filters_know_default_values_and_tags_written_with_commas(shop):
+    assert len(shop.recommend(filter={"hidden": False, "type": "item"})) == 10
+    shop.update_items([{"item": "i0", "hidden": True}, {"item": "i1", "type": 5, "tags": "gift, sale"}])
+    assert len(shop.recommend(k=200, filter={"hidden": False, "type": "item"})) == 158
+    assert [(pick.item, pick.type) for pick in shop.recommend(filter={"tags": "sale"})] == [("i1", "5")]
+    with pytest.raises(sw.InputError, match=r"1\.size"):
+        shop.update_items([{"item": "i1", "size": 38}, {"item": "i2", "size": "XL"}])

@@ -52,6 +52,7 @@ AS_SAVED = {
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "header case and spaces": CLEAN.replace("user_id,item_id,timestamp", "User ID, Item ID ,TimeStamp"),
     "spaces after commas": CLEAN.replace(",", ", "),
+    "spaces before quotes": CLEAN.replace(",café", ', "café"'),
     "currency": CLEAN.replace("1.5", "$1.50").replace("1200.25", '"$1,200.25"'),
     "a trailing delimiter": CLEAN.replace("\n", ",\n"),
     "two exports joined": CLEAN.replace("\nu2", "\n" + CLEAN.splitlines()[0] + "\nu2"),
@@ -69,7 +70,7 @@ def test_every_format_gives_the_same_events(load, tmp_path):
     frame = pd.read_csv(tmp_path / "events.csv", parse_dates=["timestamp"])
     frame.to_parquet(tmp_path / "events.parquet")
     lines = frame.to_json(orient="records", lines=True, date_format="iso")
-    assert content(load(gzip.compress(CLEAN.encode()), "events.csv.gz")) == clean
+    assert content(load(gzip.compress(CLEAN.encode()), "EVENTS.CSV.GZ")) == clean
     assert content(load(lines, "events.jsonl")) == clean
     indexed, categorical = frame.set_index("user_id"), frame.astype({"item_id": "category"})
     for source in (tmp_path / "events.parquet", frame, indexed, categorical, pl.from_pandas(frame), pa.table(frame)):
@@ -176,7 +177,9 @@ def test_day_or_month_first_is_an_error_with_its_mend(load):
         ("", {}, "is empty"),
         ("user,item\n", {}, "holds no events"),
         ("user,item\n,a\n", {}, "1 with no user"),
-        ("1,2\n3,4\n", {}, "no user column.*--column user=NAME"),
+        ("1,1\n3,4\n", {}, "first line of column names"),
+        ("who,what\n3,4\n", {}, "no user column.*--column user=NAME"),
+        ("user,item,date,time\n1,2,20240325,2300\n", {}, '"time", "date".*--column time=NAME'),
         ("user_id,customer_id,item\n1,2,3\n", {}, '"user_id", "customer_id".*--column user=NAME'),
         ("user,item,item\n1,2,3\n", {}, 'more than one column named "item"'),
         ("user,item\n1,2\n", {"columns": {"item": "sku"}}, 'no column "sku"'),
@@ -209,3 +212,30 @@ def test_a_stored_log_opens_whole(load, tmp_path):
     data.save(tmp_path / "log")
     opened = Dataset.open(tmp_path / "log")
     assert (content(opened), opened.settings, opened.summary) == (content(data), data.settings, data.summary)
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [
+        ("202403", "2024-03-01"),
+        ("2024032510", "2024-03-25 10:00"),
+        ("202403251005", "2024-03-25 10:05"),
+        ("2024-03-25 06:00:00 -0400", "2024-03-25 10:00"),
+        ("3", "1970-01-04"),
+    ],
+)
+def test_other_spellings_of_a_date(load, cell, meant):
+    assert seconds(load(f"user,item,date\nu,a,{cell}\n")) == [pd.Timestamp(meant).timestamp()]
+
+
+def test_unusual_column_types_are_read_as_text():
+    days = pd.to_datetime(["2024-03-25"])
+    frame = pd.DataFrame({"user": [b"\xff\x01"], "item": [b"a"], "day": days.to_period("D"), "band": pd.cut([1], 2)})
+    event = {"user": "ff01", "item": "a", "time": (MOMENT - 36_000) * 10**6, "action": "interaction"}
+    assert sw.load(frame).events.to_pylist() == [event]
+    assert sw.load(pa.table({"user": [b"\xff\x01"], "item": [b"a"], "date": days})).events.to_pylist() == [event]
+    assert seconds(sw.load(frame.drop(columns="day").assign(date=days, time="10:00:00"))) == [MOMENT]
+
+
+def test_the_id_column_that_matches_is_the_one_joined(load):
+    assert load("user,item\nu,7\n", items="sku,id,brand\nA-1,7,acme\n").summary["items"]["id"] == "id"

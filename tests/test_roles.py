@@ -95,3 +95,41 @@ def test_the_last_price_paid_does_not_replace_the_catalogues():
     items = pd.DataFrame({"item": ["a"], "price": [10]})
     past = logs.past_from([("u", "a", 1, 4)], items, columns=("user", "item", "time", "price"))
     assert [past.attribute(past.items.codes(["a"]), name)[0] for name in ("price", "price in events")] == [10, 4]
+
+
+@pytest.mark.parametrize(
+    ("meant", "actions"),
+    [
+        ("shown", "Impression item_impression adImpressions imp view_item_list not_clicked no_click displayed"),
+        ("dislike", "Order_Refunded order_cancelled cart_remove remove_from_wishlist downvote is_hate not_interested"),
+        ("interest", "view item_click impression_click add_to_cart order watch_show something_new"),
+    ],
+)
+def test_an_action_is_read_from_the_words_of_its_name(meant, actions):
+    assert set(summary(action=actions.split())["actions"].values()) == {meant}
+
+
+def test_an_action_can_be_renamed_in_the_log_and_live():
+    data = sw.load(
+        pd.DataFrame({"user": "u", "item": list("aab"), "action": ["Seen", "tap", "Seen"]}),
+        actions={"seen": "impression"},
+    )
+    assert "  actions: impression (shown), tap (interest)" in data.describe()
+    model = sw.train(data, progress=False)
+    model.observe("v", "b", "seen")
+    assert model.recommend("v").notes[0] == "cold user"
+
+
+def test_rows_sorted_by_item_are_not_in_time_order_but_a_series_is():
+    events = logs.purchases().drop(columns="time").assign(item=lambda rows: rows.item.str[1:].astype(int))
+    series = events.assign(item=events.groupby("user").cumcount())
+    last_rows = [sw.load(log).events.to_pandas().query("time == 0") for log in (events.sort_values("item"), series)]
+    assert last_rows[0].item.astype(int).mean() == pytest.approx(events.item.mean(), rel=0.1)
+    assert set(last_rows[1].item) == {"13"}
+    assert not sw.load(events).summary["events"]["notes"]
+
+
+def test_a_row_from_a_wrong_clock_is_dropped():
+    found = summary(created=[logs.START, logs.START + 1], weight=[1, 2])
+    assert found["columns"]["time"] == ["created"]
+    assert summary(time=["2024-01-01", "2024-01-02", "2999-01-01"])["dropped"] == {"a time in the future": 1}

@@ -112,6 +112,7 @@ JSON = {"content-type": "application/json"}
         ("events", {"json": [{"user": "u", "item": "i"}, {"user": "u"}]}, 422, "1.item"),
         ("events", {"content": '[{"user": "u", "item": "i", "value": NaN}]', "headers": JSON}, 422, "value"),
         ("events", {"json": [{"user": "u", "item": "i", "time": 10**40}]}, 422, "time"),
+        ("events", {"json": [{"user": "u", "item": "i", "time": "9999-12-31T23:59:59-10:00"}]}, 422, "future"),
         ("events", {"json": [{"user": "u", "item": "i"}] * 10_001}, 422, "10000"),
         ("events", {"content": b" " * (9 << 20), "headers": JSON}, 413, "MiB"),
         ("events", {"content": iter([b" " * (9 << 20)]), "headers": JSON}, 413, "MiB"),

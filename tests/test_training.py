@@ -9,6 +9,7 @@ import pytest
 from logs import items_of, train
 
 import slatewise as sw
+from slatewise.features.computing import compute
 from slatewise.metrics.probabilities import auc
 
 ASKED = [f"u{number}" for number in range(30)] + ["stranger"]
@@ -124,10 +125,15 @@ def test_sampled_negatives_leave_the_probabilities_true(ranker):
     assert chances.mean() == pytest.approx(0.02, rel=0.15)
 
 
-def test_with_no_impressions_chances_add_up_to_what_a_user_will_choose(shop):
-    everything = pd.DataFrame({"user": ASKED[:-1]}).merge(logs.catalogue().item, how="cross")
-    window = shop.report["windows"][-1]["events"] / shop.report["lists"]["requests"]["warm"]
-    assert shop.score(everything)["interaction"].to_numpy().sum() / 30 == pytest.approx(window, rel=0.35)
+def test_with_no_impressions_chances_add_up_to_what_a_user_will_choose():
+    events = logs.purchases(each=30)
+    # Dealt out afresh within each group, or a user's count so far would tell how many events they have left.
+    numbers = events.user.str[1:].astype(int) % 4 + 4 * np.random.default_rng(0).integers(0, 100, len(events))
+    events = events.assign(user="u" + numbers.astype(str))
+    window = events.sort_values("time")[-len(events) // 10 :].groupby("user").item.nunique().mean()
+    everything = pd.DataFrame({"user": events.user.unique()}).merge(logs.catalogue().item, how="cross")
+    chances = train(events, ranker="gbdt").score(everything)["interaction"].to_numpy()
+    assert chances.sum() / 400 == pytest.approx(window, rel=0.2)
 
 
 def test_a_ranker_that_adds_nothing_is_dropped():
@@ -199,3 +205,38 @@ def test_the_report_shows_users_text_as_text():
     page = train(logs.purchases().assign(**{"<script>x</script>": 1}), ranker="none").trained.documents["report.html"]
     assert "<script>" not in page
     assert "&lt;script&gt;x" in page
+
+
+def test_a_clicked_row_stamped_with_its_clicks_time_does_not_give_the_label_away():
+    events = logs.impression_rows(8_000, signal=False).drop(columns="like")
+    late = events.assign(time=events.time + events.click * np.random.default_rng(0).integers(3, 60, len(events)))
+    assert train(late, ranker="gbdt").report["probabilities"]["click"]["gbdt"]["auc"]["value"] < 0.55
+
+
+@pytest.mark.parametrize("form", ["clicks logged first", "no times"])
+def test_a_stream_with_no_request_ids_keeps_its_click_rate(form):
+    rows = logs.impression_rows(signal=False)
+    clicked = rows[rows.click == 1].assign(action="click", time=rows.time + (2 if form == "no times" else -2))
+    stream = pd.concat([rows.assign(action="impression"), clicked]).drop(columns=["click", "like"]).sort_values("time")
+    model = train(stream.drop(columns="time") if form == "no times" else stream, ranker="gbdt")
+    assert model.score(rows.drop(columns="time"))["click"].to_numpy().mean() == pytest.approx(0.15, rel=0.15)
+    assert model.report["probabilities"]["click"]["gbdt"]["auc"]["value"] < 0.56
+
+
+def test_clicks_without_impressions_leave_the_crowds_rates_alone(clicks):
+    model = sw.Recommender(clicks.trained)
+    model.observe_many({"user": f"c{number}", "item": "i5", "action": "click"} for number in range(300))
+    rates = []
+    for past in (clicks.past, model.past):
+        item = sw.Candidates.from_lists([{past.items.code("i5"): 0}])
+        rates.append(compute(logs.asking(past, "u1"), item, model.funnel.ranker.plan).columns["item:click rate"])
+    assert rates[0] == pytest.approx(rates[1])
+
+
+def test_trees_give_probabilities_that_compare_between_users():
+    keen = logs.purchases(200, each=60, seed=1).assign(user=lambda rows: "k" + rows.user)
+    model = train(pd.concat([logs.purchases(each=10), keen]), ranker="gbdt")
+    own_items = logs.catalogue().item[: logs.PER_GROUP]
+    users = (pd.DataFrame({"user": [f"{kind}{n}" for n in range(0, 200, 4)]}) for kind in ("ku", "u"))
+    often, seldom = (model.score(some.merge(own_items, how="cross"))["interaction"].to_numpy().mean() for some in users)
+    assert often > 1.5 * seldom

@@ -32,6 +32,7 @@ def train(
     time_format: Annotated[str | None, Option(help='Such as "%d/%m/%Y %H:%M".')] = None,
     column: Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="A column's role; repeatable.")] = None,
     label: Annotated[list[str] | None, Option(metavar="NAME", help="An outcome to predict; repeatable.")] = None,
+    action: Annotated[list[str] | None, Option(metavar="NAME=AS", help="As in seen=impression; repeatable.")] = None,
     recall: Annotated[str | None, Option(metavar="NAME,...", help="The recall channels.")] = None,
     ranker: Stage = None,
     reranker: Stage = None,
@@ -53,6 +54,7 @@ def train(
         users,
         columns=settings.data.columns | flags.roles(column or []),
         labels=label or settings.data.labels,
+        actions=settings.data.actions | dict(flags.pairs(action or [], "--action", "seen=impression")),
         encoding=encoding or settings.data.encoding,
         time_format=time_format or settings.data.time_format,
     )
@@ -78,7 +80,7 @@ def recommend(
 
     if (user is None) == (users is None):
         raise sw.InputError("Give either --user U or --for FILE.")
-    display.check_output(output)
+    display.check_output(output, users)
     model, progress = sw.open(directory), Progress()
     if query and not model.funnel.searches:
         progress.note("No channel of this model searches, so the query is not used.")
@@ -97,7 +99,7 @@ def score(
     from slatewise.cli import display
     from slatewise.core.progress import Progress
 
-    display.check_output(output)
+    display.check_output(output, rows)
     display.table(sw.open(directory).score(rows, encoding=encoding, progress=Progress()), output)
 
 

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from slatewise.funnel.recommender import Recommender
 
 
-def check_output(path: Path | None) -> None:
+def check_output(path: Path | None, source: Path | None) -> None:
+    if path and source and path.resolve() == source.resolve():
+        raise InputError(f"{path} is the input, and would be lost. Give -o another file.")
     if path and (path.is_dir() or not path.absolute().parent.is_dir()):
         raise InputError(f"{path} cannot be written. Give -o a file in a directory that exists.")
 

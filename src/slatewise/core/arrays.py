@@ -1,6 +1,6 @@
 """Array types, and the decorator for loops that arrays cannot express."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -54,6 +54,22 @@ def run_starts(*columns: Array) -> Mask:
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return starts
+
+
+def group_numbers(columns: Sequence[Array]) -> Ints:
+    """A number from 0 for each distinct combination, rising with the last column first."""
+    order = np.lexsort(columns)
+    groups = np.empty(len(order), np.int64)
+    groups[order] = run_starts(*(column[order] for column in columns)).cumsum() - 1
+    return groups
+
+
+def count_within(groups: Array) -> Ints:
+    """How many earlier rows share each row's group."""
+    order = groups.argsort(kind="stable")
+    counts = np.empty(len(groups), np.int64)
+    counts[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return counts
 
 
 def pair_keys(first: Array, second: Array) -> Ints:

@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from slatewise.core.arrays import Array, Codes, Floats, Ints, Mask
-from slatewise.core.ragged import Sparse, lengths_of, offsets_of, owners_of, places_of, positions_in, spans
+from slatewise.core.ragged import ByRequest, Sparse, offsets_of, positions_in, spans
 from slatewise.core.selection import strongest_of_each
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """Request `r` owns rows `offsets[r]:offsets[r + 1]` of `items`, `scores` and every column."""
+class Candidates(ByRequest):
+    """`items`, `scores` and every column have a row for each candidate."""
 
     offsets: Ints
     items: Codes
@@ -31,21 +30,6 @@ class Candidates:
 
     def __len__(self) -> int:
         return len(self.items)
-
-    @cached_property
-    def lengths(self) -> Ints:
-        """How many candidates each request has."""
-        return lengths_of(self.offsets)
-
-    @cached_property
-    def owners(self) -> Ints:
-        """The request of each candidate."""
-        return owners_of(self.offsets)
-
-    @property
-    def places(self) -> Ints:
-        """Each candidate's place in its request's list, from 0."""
-        return places_of(self.offsets)
 
     @property
     def sparse(self) -> Sparse:

@@ -1,7 +1,7 @@
 """Lists of lists, held as values and offsets: list `r` is `values[offsets[r]:offsets[r + 1]]`."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -57,6 +57,27 @@ def positions_in(offsets: Ints, values: Codes, other_offsets: Ints, others: Code
             if 0 <= value < len(seen) - 1 and seen[value + 1] > other_offsets[row]:
                 found[position] = seen[value + 1] - 1
     return found
+
+
+class ByRequest:
+    """Rows that belong to the requests of a batch: request `r` owns `offsets[r]:offsets[r + 1]`."""
+
+    offsets: Ints
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """How many rows each request has."""
+        return lengths_of(self.offsets)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The request of each row."""
+        return owners_of(self.offsets)
+
+    @property
+    def places(self) -> Ints:
+        """Each row's place in its request's list, from 0."""
+        return places_of(self.offsets)
 
 
 class Sparse(NamedTuple):

@@ -48,6 +48,7 @@ class DataSettings(Section):
     time_format: str | None = None
     columns: dict[str, Names] = {}
     labels: Names = []
+    actions: dict[str, Annotated[str, Field(min_length=1)]] = {}  # the log's own names, and what to read them as
 
 
 class Settings(Section):

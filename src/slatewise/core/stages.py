@@ -52,9 +52,14 @@ class Source(Stage):
 
     stage = "recall"
     personal: ClassVar[bool] = True  # whether its list depends on the user
+    least_weight: ClassVar[float] = 0.01  # in the blend, so that it can order what the others are silent on
     costly: ClassVar[bool] = False  # whether quick training should fit it only once for each window
 
     weight: float | None = Field(None, ge=0, description="Its say in the blend; tuned when not given.")
+
+    @property
+    def say(self) -> float:
+        return 1 if self.weight is None else max(self.weight, self.least_weight)
 
     def lacks(self, past: "Past") -> str | None:
         """What the data would need for this source to work, if anything."""

@@ -14,7 +14,7 @@ from slatewise.core.units import ALWAYS
 from slatewise.data import names
 from slatewise.data.attributes import Described, Kind, describe
 from slatewise.data.cells import as_text, mask_of
-from slatewise.data.roles import missing, recognise
+from slatewise.data.roles import missing
 from slatewise.data.table import Column, Table
 from slatewise.data.times import as_times
 from slatewise.data.vocabulary import ranks
@@ -46,8 +46,12 @@ def read_catalogue(
     table: Table, role: str, event_column: str, logged: Column, settings: DataSettings
 ) -> tuple[Catalogue, dict[str, Any]]:
     """Read the table of a role ("item" or "user"), whose ids in the event log are `logged`."""
-    key = table.find(event_column) or next(iter(recognise(table, role) or table.named(["id"])), None)
-    if key is None:
+
+    def matching(column: str) -> float:
+        return float(pc.mean(pc.is_in(logged, as_text(table.columns[column]))).as_py())
+
+    usual = [table.find(event_column), *(name for tier in (*names.ROLES[role], ["id"]) for name in table.named(tier))]
+    if (key := max(filter(None, usual), key=matching, default=None)) is None:
         raise missing(table, role, f'Call it "{event_column}" as in the events, "{role}" or "id"')
     table = table.without(mask_of(as_text(table.columns[key]).is_null()), f"no {role}")
     codes = ranks(as_text(table.columns[key]))
@@ -63,7 +67,7 @@ def read_catalogue(
         table = table.without(~np.isin(np.arange(len(table)), first_rows), f"{role} listed before")
         times = times[: len(table)]
     ids = as_text(table.columns[key])
-    matched = float(pc.mean(pc.is_in(logged, ids)).as_py())
+    matched = matching(key)
     if not matched:
         ours, theirs = (quoted(pc.unique(column)[:3].to_pylist()) for column in (ids, logged))
         found = f'"{key}" holds {ours}, while the events hold {theirs}'

@@ -65,6 +65,9 @@ class Dataset:
                 roles = {**part["columns"], "labels": part["labels"]}
                 lines.append(f"  read as {part['shape']}" + ("" if self.timed else ", in row order"))
                 lines += [f"  {role}: {', '.join(columns)}" for role, columns in roles.items() if columns]
+                if part["shape"] == "event stream":
+                    lines.append("  actions: " + ", ".join(f"{name} ({its})" for name, its in part["actions"].items()))
+                lines += [f"  {note}" for note in part["notes"]]
                 lines += [f"  left out {name}: {why}" for name, why in part["left_out"].items()]
             else:
                 lines.append(f"  {part['matched']:.1%} of events match a row by {part['id']}")
@@ -83,16 +86,18 @@ def load(
     *,
     columns: Mapping[str, str | Sequence[str]] | None = None,
     labels: str | Sequence[str] = (),
+    actions: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
     time_format: str | None = None,
 ) -> Dataset:
     """Read an event log and, optionally, tables of items and users: each a path or a data frame.
 
     `columns` gives roles to columns whose names are not the usual ones, as in `{"item": "StockCode"}`.
-    `labels` names the outcome columns, or the actions, to predict.
+    `labels` names the outcome columns, or the actions, to predict. `actions` renames those that would be
+    misread, as in `{"seen": "impression"}`.
     """
-    given = {"columns": columns or {}, "labels": labels, "encoding": encoding, "time_format": time_format}
-    settings = DataSettings.checked("Reading", given)
+    given = {"columns": columns or {}, "labels": labels, "actions": actions or {}}
+    settings = DataSettings.checked("Reading", given | {"encoding": encoding, "time_format": time_format})
     headings = [*settings.labels, *(name for names in settings.columns.values() for name in names if name)]
     table = read_table(events, "events", encoding, headings)
     others = {

@@ -25,10 +25,14 @@ MOST_MALFORMED = 0.1  # beyond this share of rows, the file is not what its head
 BLOCK = 1 << 24  # bytes; also the longest row
 
 
+def _open_bytes(path: Path) -> Any:
+    return pa.input_stream(path, "gzip" if path.suffix.lower() == ".gz" else "detect")
+
+
 def open_text(path: Path, encoding: str) -> TextIO:
     """The file's text, decompressed if its name says so."""
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    return io.TextIOWrapper(pa.input_stream(path), codec, newline="")
+    return io.TextIOWrapper(_open_bytes(path), codec, newline="")
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,10 @@ def find_layout(path: Path, encoding: str, headings: Collection[str]) -> Layout:
         familiar = {plain(cell) for cell in layout.header if plain(cell) in headings}
         return len(familiar), -layout.header_line, len(layout.header)
 
-    return max(options, key=likelihood)
+    best = max(options, key=likelihood)
+    if not likelihood(best)[0] and any(cell.isdigit() for cell in best.header):
+        raise InputError(f'{path.name} starts with data. Add a first line of column names, such as "user,item".')
+    return best
 
 
 def read_delimited(path: Path, encoding: str, headings: Collection[str], whole: bool) -> Table:
@@ -108,7 +115,7 @@ def read_delimited(path: Path, encoding: str, headings: Collection[str], whole: 
             mend = f'Give every row one cell for each column, and quote cells that hold "{layout.delimiter}"'
             raise InputError(f"{path.name}, {lines}: not the {len(names)} cells of the header. {mend}.")
         dropped[f"not {len(names)} cells ({lines})"] = len(malformed)
-    columns = {name: pc.utf8_trim_whitespace(cells[name]).combine_chunks() for name in names}
+    columns = {name: _trimmed(cells[name]).combine_chunks() for name in names}
     table = Table(path.name, columns, np.arange(len(cells)), layout.locate, dropped, layout.delimiter == ";")
     table = table.without(_rows_equal(table, [""] * len(names)), None)
     return table.without(_rows_equal(table, layout.header), "the header again") if len(names) > 1 else table
@@ -125,7 +132,7 @@ def _cells(layout: Layout, names: list[str]) -> tuple[Any, bool]:
     if next(layout.records(), None) is None:
         return pa.table({name: pa.array([], pa.string()) for name in names}), False
     cells = arrow_csv.read_csv(
-        layout.path,
+        _open_bytes(layout.path),
         arrow_csv.ReadOptions(
             use_threads=False,
             block_size=BLOCK,
@@ -137,6 +144,12 @@ def _cells(layout: Layout, names: list[str]) -> tuple[Any, bool]:
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     return cells, bool(skipped)
+
+
+def _trimmed(column: Any) -> Any:
+    if pc.any(pc.starts_with(column, ' "')).as_py():  # after a space, the parser takes quotes as text
+        column = pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1")
+    return pc.utf8_trim_whitespace(column)
 
 
 def _rows_equal(table: Table, row: list[str]) -> Any:

@@ -5,6 +5,7 @@ each outcome: they become an impression, and an event for each outcome that happ
 its actions, and is taken as it is.
 """
 
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,20 +13,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from slatewise.core.arrays import Array, Ints, run_starts
+from slatewise.core.arrays import Array, Ints
 from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.core.settings import DataSettings
-from slatewise.core.units import HOUR
-from slatewise.data import names
+from slatewise.core.units import DAY, spoken
+from slatewise.data import impression_rows, names, row_order
 from slatewise.data.attributes import ABSURD, Described, Kind, describe, sane
 from slatewise.data.cells import as_numbers, as_outcomes, as_text, mask_of
+from slatewise.data.names import SCENE
 from slatewise.data.roles import Roles, assign_roles
 from slatewise.data.table import Column, Table
 from slatewise.data.times import MISSING, as_times
 from slatewise.data.vocabulary import ranks
 
-SCENE = "scene."  # the prefix of context columns in the event table
-STEP = HOUR  # between a user's rows, when row order is the only clock
 MOST_ACTIONS = 100
 MOST_LABELS = 8
 
@@ -44,7 +44,9 @@ def read_times(table: Table, columns: list[str], time_format: str | None) -> Int
     """The time of each row, from one column or from a date and a time of day."""
     name = " ".join(columns)
     if len(columns) > 1:
-        joined = pc.binary_join_element_wise(*(as_text(table.columns[part]) for part in columns), " ")
+        date, clock = (table.columns[part] for part in columns)
+        date = date.cast(pa.date32(), safe=False) if pa.types.is_timestamp(date.type) else date
+        joined = pc.binary_join_element_wise(as_text(date), as_text(clock), " ")
         table = replace(table, columns={name: joined})
     return as_times(table, name, time_format)
 
@@ -53,27 +55,33 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     roles = assign_roles(table, settings.columns, settings.labels)
     table, times = _usable_rows(table, roles, settings.time_format)
     text = {role: as_text(table.columns[roles[role]]) for role in names.ROLES if role in roles}
-    if "time" not in roles:
-        times = _order_as_time(text["user"], text.get("request"))
     numeric = [role for role in ("value", "quantity", "slot", "price") if role in roles]
     numbers = {role: sane(as_numbers(table, roles[role]), ABSURD) for role in numeric}
     flags = {label: as_outcomes(table, label) for label in roles.labels}
     scene = {name: describe(table, name, settings.time_format) for name in roles.all("context")}
     left_out = dict(roles.left_out)
     for name in [name for name in scene if name not in settings.columns.get("context", ())]:
-        if copied := [label for label, happened in flags.items() if _reveals(scene[name].values, happened)]:
+        if copied := [
+            label for label, happened in flags.items() if impression_rows.reveals(scene[name].values, happened)
+        ]:
             left_out[name] = f'it gives "{copied[0]}" away; to use it anyway, pass --column context={name}'
             del scene[name]
     attributes = {name: describe(table, name, settings.time_format) for name in roles.all("attribute")}
     if "price" in numbers:
         attributes["price"] = numbers["price"]
 
-    action = text.get("action", pa.repeat(names.DEFAULT_ACTION, len(table)))
+    notes: list[str] = []
+    action = _renamed(text.get("action", pa.repeat(names.DEFAULT_ACTION, len(table))), settings.actions)
+    if "time" in roles:
+        notes.append(f"from {spoken(times.min())} to {spoken(times.max())} UTC")
+    else:
+        values = {roles["value"]: as_numbers(table, roles["value"])} if "value" in roles else {}
+        times = _row_times(text, values | flags, action, notes)
     columns = {"user": text["user"], "item": text["item"], "time": times, "action": action}
     columns |= {role: numbers[role].values for role in numeric if role != "price"}
     columns |= {role: text[role] for role in ("request", "session", "query") if role in text}
     columns |= {SCENE + name: described.values for name, described in scene.items()}
-    events = _from_impressions(pa.table(columns), flags) if flags else pa.table(columns)
+    events = impression_rows.as_events(pa.table(columns), flags, notes) if flags else pa.table(columns)
     labels = roles.labels or _labels_among_actions(table, events, settings.labels)
     if len({names.stem(label) for label in labels}) < len(labels) or len(labels) > MOST_LABELS:
         raise InputError(f"Choose up to {MOST_LABELS} distinct labels with --label, not {quoted(labels)}.")
@@ -85,6 +93,8 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
         "shape": "impression rows" if flags else "event stream" if "action" in roles else "interactions",
         "columns": {role: chosen for role, chosen in used.items() if chosen},
         "labels": labels,
+        "actions": {name: names.meaning(name).value for name in sorted(pc.unique(events["action"]).to_pylist())},
+        "notes": notes,
         "left_out": left_out,
         "unusable_cells": {name: count for name, count in unusable.items() if count},
     }
@@ -106,6 +116,10 @@ def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[T
     if "time" in roles:
         times = read_times(table, roles.all("time"), time_format)
         table, times = table.without(times == MISSING, "no time"), times[times != MISSING]
+        # A few rows from a wrong clock would put "now" far ahead. A log that is mostly there is a simulation.
+        future = times > time.time_ns() // 1_000 + DAY
+        if future.sum() <= max(len(times) // 100, 1) < len(times):
+            table, times = table.without(future, "a time in the future"), times[~future]
     if not len(table):
         reasons = ", ".join(f"{count:,} with {reason}" for reason, count in table.dropped.items())
         found = f"All its rows were dropped: {reasons}" if reasons else "It has a header and no rows"
@@ -113,60 +127,25 @@ def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[T
     return table, times
 
 
-def _count_within(groups: Array) -> Ints:
-    """How many earlier rows share each row's group."""
-    order = groups.argsort(kind="stable")
-    counts = np.empty(len(groups), np.int64)
-    counts[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
-    return counts
+def _row_times(text: dict[str, Column], others: dict[str, Array], action: Column, notes: list[str]) -> Ints:
+    users, order = ranks(text["user"]), np.arange(len(action))
+    shown_names = [name for name in pc.unique(action).to_pylist() if names.meaning(name) == names.Meaning.SHOWN]
+    if "request" in text:
+        pages: Array = ranks(text["request"])
+    elif shown_names:
+        pages = row_order.implied_pages(users, mask_of(pc.is_in(action, pa.array(shown_names))))
+    else:
+        pages = np.full(len(users), -1)
+        if key := row_order.sorted_by(users, text["item"], others):
+            notes.append(f"each user's rows are sorted by {key}, not by time, so they are taken in a random order")
+            order = np.random.default_rng(0).permutation(order)
+    return row_order.as_times(users, pages, order)
 
 
-def _groups(columns: list[Array]) -> Ints:
-    """A number for each distinct combination of the columns."""
-    order = np.lexsort(columns)
-    groups = np.empty(len(order), np.int64)
-    groups[order] = run_starts(*(column[order] for column in columns)).cumsum()
-    return groups
-
-
-def _order_as_time(users: Column, requests: Column | None) -> Ints:
-    """Each user's last row is at time 0 and the one before at -STEP, so a cut in time holds out last rows."""
-    times = -STEP * _count_within(ranks(users)[::-1])[::-1]
-    if requests is not None:  # the rows of one request happen together
-        pages = ranks(pc.binary_join_element_wise(users, requests, "\0"))
-        first = np.zeros(pages.max() + 2, np.int64)
-        np.minimum.at(first, pages, times)
-        times = np.where(pages >= 0, first[pages], times)
-    return times
-
-
-def _reveals(values: Column, happened: Array) -> bool:
-    """Whether a column with few values tells nearly every outcome, which nothing known beforehand does."""
-    groups = ranks(values) + 1
-    rows, positives = np.bincount(groups), np.bincount(groups, happened)
-    errors = np.minimum(positives, rows - positives).sum()
-    rarer = min(happened.sum(), (~happened).sum())
-    return bool(len(rows) < len(groups) / 10 and errors < 0.02 * rarer)
-
-
-def _from_impressions(rows: Any, flags: dict[str, Array]) -> Any:
-    if "request" not in rows.column_names:
-        # Rows of one user, time and scene are a page. An item that stands twice was on two pages.
-        scene = [ranks(rows[name]) for name in rows.column_names if name.startswith(SCENE)]
-        moment = [ranks(rows["user"]), rows["time"].to_numpy(), *scene]
-        shown = [*moment, ranks(rows["item"])]
-        order = np.lexsort([*flags.values(), *shown])
-        again = np.empty(len(rows), np.int64)
-        again[order] = _count_within(_groups(shown)[order])
-        pages = _groups([*moment, again])
-        rows = rows.append_column("request", pa.array(pages).cast(pa.string()))
-
-    def acting(chosen: Any, action: str) -> Any:
-        place = chosen.column_names.index("action")
-        return chosen.set_column(place, "action", pa.repeat(action, len(chosen)))
-
-    outcomes = (acting(rows.filter(happened), label) for label, happened in flags.items())
-    return pa.concat_tables([acting(rows, names.IMPRESSION), *outcomes])
+def _renamed(action: Column, renames: dict[str, str]) -> Column:
+    encoded = pc.dictionary_encode(action)
+    renamed = [names.renamed(name, renames) for name in encoded.dictionary.to_pylist()]
+    return pa.array(renamed, pa.string()).take(encoded.indices)
 
 
 def _labels_among_actions(table: Table, events: Any, chosen: list[str]) -> list[str]:

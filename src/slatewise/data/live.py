@@ -11,7 +11,7 @@ from slatewise.core.units import EPOCH
 from slatewise.data.attributes import ABSURD
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.names import DEFAULT_ACTION
-from slatewise.data.times import MISSING, from_numbers
+from slatewise.data.times import EARLIEST, LATEST, MISSING, from_numbers
 
 LONGEST_ID = 1_000
 LONGEST_TEXT = 20_000
@@ -26,7 +26,8 @@ def as_time(value: Any) -> int:
     if isinstance(value, str):
         value = float(value) if value.replace(".", "", 1).isdigit() else datetime.fromisoformat(value)
     if isinstance(value, datetime):
-        return (value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+        since = (value.replace(tzinfo=value.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+        return min(max(since, EARLIEST), LATEST)
     if isinstance(value, int | float | np.integer) and not isinstance(value, bool) and -1e30 < value < 1e30:
         time = int(from_numbers(np.array([float(value)]))[0])
         if time != MISSING:
@@ -40,7 +41,7 @@ Time = Annotated[int, BeforeValidator(as_time), WithJsonSchema({"type": ["string
 Number = Annotated[float, Field(strict=True, gt=-1e30, lt=1e30)]
 Text = Annotated[StrictStr, Field(max_length=LONGEST_TEXT)]
 Integer = Annotated[int, Field(strict=True, gt=-(10**30), lt=10**30)]
-Scalar = StrictBool | Integer | Number | Text
+Scalar = Number | Integer | StrictBool | Text
 Value = Scalar | Annotated[list[Scalar], Field(max_length=1_000)] | None
 Scene = Annotated[dict[Name, Scalar | None], Field(max_length=MOST_ATTRIBUTES)]
 
@@ -53,7 +54,7 @@ class Event(BaseModel):
     id: Id | None = Field(None, description="Send one, and a retry is counted once.")
     user: Id
     item: Id
-    action: Name = DEFAULT_ACTION
+    action: Annotated[Id, BeforeValidator(lambda name: DEFAULT_ACTION if name is None else name)] = DEFAULT_ACTION
     time: Time | None = Field(None, description="When it happened; by default, when it arrives.")
     request_id: Id | None = None
     slot: int | None = Field(None, ge=0, lt=2**24)

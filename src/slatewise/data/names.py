@@ -1,8 +1,11 @@
 """The usual names of columns and actions, compared without case, spaces or punctuation."""
 
 import re
-from enum import IntEnum
+from collections.abc import Mapping
+from enum import Enum
 from functools import lru_cache
+
+DEFAULTS = {"hidden": False, "type": "item"}  # of the item attributes that the funnel itself reads
 
 
 def plain(name: str) -> str:
@@ -17,7 +20,7 @@ def words(name: str) -> list[str]:
 
 def usual(attribute: str) -> str:
     """The attributes that the funnel itself reads have one spelling."""
-    return plain(attribute) if plain(attribute) in ("hidden", "type") else attribute
+    return plain(attribute) if plain(attribute) in DEFAULTS else attribute
 
 
 def _names(listed: str, suffixes: tuple[str, ...] = ("",)) -> frozenset[str]:
@@ -75,47 +78,61 @@ CREATED = _names("created published released added uploaded listed", ("", "at", 
 
 DEFAULT_ACTION = "interaction"
 IMPRESSION = "impression"
+SCENE = "scene."  # the prefix of context columns among the events
 
 
-class Meaning(IntEnum):
+class Meaning(Enum):
     """What an action says about a user's taste."""
 
-    SHOWN = 0
-    WANTED = 1
-    UNWANTED = 2
+    SHOWN = "shown"
+    WANTED = "interest"
+    UNWANTED = "dislike"
 
 
-_SHOWN = _names("impression impressions impress shown show exposure exposed expose display displayed served")
+_SHOWN = _names("impression impress imp shown show exposure expose display serve ignore unclick nonclick viewitemlist")
 _UNWANTED = _names(
-    "dislike hate hide skip block report return refund cancel unlike unfollow notinterested thumbsdown removefromcart"
+    "dislike hate hide hidden skip block report return refund cancel remove delete dismiss reject downvote unlike "
+    "unfollow unsubscribe notinterested thumbsdown removefromcart"
 )
-_OUTCOMES = _names("click label target like purchase buy conversion convert cart addtocart follow share")
+_OUTCOMES = _names("click like purchase buy conversion convert cart addtocart follow share")
+_KNOWN = _SHOWN | _UNWANTED | _OUTCOMES | _names("view play watch")
+
+
+def _root(word: str) -> str:
+    roots = (word.removesuffix(ending) for ending in ("d", "ed", "led", "ped", "s"))
+    return next((root for root in roots if root in _KNOWN), word)
 
 
 @lru_cache(maxsize=4096)
 def stem(action: str) -> str:
     """`is_click`, `Clicked` and `click` are one action."""
     parts = words(action)
-    name = "".join(parts[1:] if len(parts) > 1 and parts[0] in ("is", "has") else parts)
-    known = _OUTCOMES | _UNWANTED
-    roots = (name.removesuffix(ending) for ending in ("d", "ed", "led", "ped", "s"))
-    return next((root for root in roots if root in known), name or action)
+    return _root("".join(parts[1:] if len(parts) > 1 and parts[0] in ("is", "has") else parts)) or action
 
 
+@lru_cache(maxsize=4096)
 def meaning(action: str) -> Meaning:
-    """An action with an unfamiliar name is taken as a sign of interest."""
-    name = stem(action)
-    return Meaning.SHOWN if name in _SHOWN else Meaning.UNWANTED if name in _UNWANTED else Meaning.WANTED
+    """Read from the words of its name. An unfamiliar action is a sign of interest."""
+    roots = {stem(action), *map(_root, words(action))}
+    if roots & _UNWANTED:
+        return Meaning.UNWANTED
+    if roots & {"no", "not", "non"} or (roots & _SHOWN and not roots & (_KNOWN - _SHOWN - {"view"})):
+        return Meaning.SHOWN
+    return Meaning.WANTED
+
+
+def renamed(action: str, renames: Mapping[str, str]) -> str:
+    return next((new for old, new in renames.items() if plain(old) == plain(action)), action)
 
 
 def is_outcome(column: str) -> bool:
     """Whether a column's name is that of a usual label."""
-    return stem(column) in _OUTCOMES or plain(column) in ROLES["action"][0]
+    return stem(column) in _OUTCOMES | {"label", "target"} or plain(column) in ROLES["action"][0]
 
 
 def is_action(cell: str) -> bool:
-    """Whether a cell is the name of a usual action."""
-    return stem(cell) in _OUTCOMES | _SHOWN | _UNWANTED | {"view", "play"}
+    """Whether a cell holds the name of a usual action."""
+    return any(_root(word) in _KNOWN for word in (plain(cell), *words(cell)))
 
 
 HEADINGS = frozenset({"id"}).union(*(names for tiers in ROLES.values() for names in tiers), ATTRIBUTES, TAGS)

@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from slatewise.core.errors import InputError
+from slatewise.data.cells import is_number
 from slatewise.data.delimited import open_text, read_delimited
 from slatewise.data.names import HEADINGS, plain
 from slatewise.data.table import Table
 
 Source = Any  # a path, or a pandas, Polars or Arrow frame
 
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 FORMATS = "CSV or TSV (also gzipped), Parquet or JSON Lines"
 
 
@@ -48,31 +50,35 @@ def read_table(
 
 
 def _from_frame(frame: Any, name: str) -> Table:
-    if hasattr(frame, "select_dtypes"):  # pandas, whose object columns may mix numbers and text
-        mixed = frame.select_dtypes("object", exclude="string").columns
-        frame = frame.copy(deep=False)
-        for column in mixed:
-            frame[column] = frame[column].map(_cell_text, na_action="ignore")
-        frame = pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
     try:
-        arrow = pa.table(frame)
+        arrow = _from_pandas(frame) if hasattr(frame, "select_dtypes") else pa.table(frame)
     except (TypeError, ValueError, pa.ArrowException) as error:
-        raise InputError(f"The {name} must be a path or a data frame: {error}") from None
+        raise InputError(f"The {name} must be a path or a data frame with distinct column names: {error}") from None
     columns = {}
     for heading, column in zip(arrow.column_names, arrow.columns, strict=True):
-        if pa.types.is_dictionary(column.type):
-            chunks = [chunk.dictionary.cast(pa.string()).take(chunk.indices) for chunk in column.chunks]
-            column = pa.chunked_array(chunks, pa.string())
-        elif pa.types.is_nested(column.type):
+        if pa.types.is_dictionary(column.type) and pa.types.is_primitive(column.type.value_type):
+            column = column.cast(column.type.value_type)
+        if column.type not in _TEXT and not (pa.types.is_primitive(column.type) or is_number(column)):
             column = pa.chunked_array([[_cell_text(cell) for cell in column.to_pylist()]], pa.string())
         columns[heading] = column.combine_chunks()
     return Table(name, columns, np.arange(len(arrow)))
+
+
+def _from_pandas(frame: Any) -> Any:
+    """Its object columns may mix numbers and text, and its periods and intervals mean nothing to Arrow."""
+    frame = frame.copy(deep=False)
+    for place, kind in enumerate(frame.dtypes):
+        if kind.name.startswith(("object", "category", "period", "interval")):
+            frame.isetitem(place, frame.iloc[:, place].astype(object).map(_cell_text, na_action="ignore"))
+    return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
 
 
 def _cell_text(value: Any) -> str | None:
     """A list becomes `a|b` tags."""
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, bytes):
+        return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
     if isinstance(value, list | tuple | np.ndarray):
         return "|".join(str(part) for part in value)
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

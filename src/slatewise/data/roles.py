@@ -8,11 +8,10 @@ from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.data import names
 from slatewise.data.cells import as_text, distinct_cells, is_mostly_flags
 from slatewise.data.table import Table
-from slatewise.data.times import holds_dates, is_clock_only
+from slatewise.data.times import holds_dates, holds_epochs, is_clock_only, is_small_numbers
 from slatewise.data.vocabulary import ranks
 
 SEVERAL = ("context", "attribute", "ignore")
-NOT_KNOWN_BEFORE = "may not be known before the outcome; if it is, pass --column context={}"
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,8 @@ def recognise(table: Table, role: str, taken: Sequence[str] = ()) -> list[str]:
         found = _only(table, role, [column for column in table.named(tier) if column not in taken])
         if found and role == "time" and is_clock_only(table.columns[found[0]]):
             return [*recognise(table, role, [*taken, *found]), *found]
+        if found and role == "time" and is_small_numbers(table.columns[found[0]]):  # perhaps a duration
+            return _only(table, role, [*found, *recognise(table, role, [*taken, *found])])
         if found:
             return found
     return []
@@ -69,7 +70,7 @@ def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Seque
         columns[role] = [column for column in recognise(table, role, taken()) if _suits(table, role, column)]
     for role in ("user", "item"):
         if not columns[role]:
-            raise missing(table, role, f"Name it with --column {role}=NAME, or add a line of column names")
+            raise missing(table, role, f"Name it with --column {role}=NAME")
     # Missing either of these would change the meaning of every row, so they are also known by their cells.
     if "time" not in given and not columns["time"]:
         ids = [*columns["user"], *columns["item"]]
@@ -84,8 +85,14 @@ def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Seque
         label_columns = list(dict.fromkeys(table.require(name) for name in labels)) or usual
     for role, known in (("context", names.CONTEXT | names.LATITUDE | names.LONGITUDE), ("attribute", names.ATTRIBUTES)):
         columns[role] = columns.get(role, []) + [name for name in table.named(known) if name in free()]
-    left_out = {column: NOT_KNOWN_BEFORE.format(column) for column in free()}
+    left_out = {column: _why_left_out(table, column) for column in free()}
     return Roles({role: chosen for role, chosen in columns.items() if chosen}, label_columns, left_out)
+
+
+def _why_left_out(table: Table, column: str) -> str:
+    before = f"if it is known beforehand, pass --column context={column}"
+    flags = is_mostly_flags(table.columns[column][:1_000])
+    return f"it may be an outcome; {f'to predict it, pass --label {column}; ' if flags else ''}{before}"
 
 
 def _chosen(table: Table, role: str, chosen: Sequence[str]) -> list[str]:
@@ -110,7 +117,8 @@ def _suits(table: Table, role: str, column: str) -> bool:
 
 def _holds_times(table: Table, column: str, ids: list[str]) -> bool:
     """A date that is always the same for a user or an item, such as a release date, is not the event's."""
-    if "timestamp" not in names.plain(column) and not holds_dates(table.columns[column]):
+    cells, numbered = table.columns[column], {"id", "no", "number", "code"}.intersection(names.words(column))
+    if not ("timestamp" in names.plain(column) or holds_dates(cells) or (holds_epochs(cells) and not numbered)):
         return False
     dates, *owners = (ranks(as_text(table.columns[name])) for name in (column, *ids))
     return not any(len(set(codes)) == len(set(pair_keys(codes, dates))) < len(table) for codes in owners)

@@ -11,6 +11,7 @@ from slatewise.core.arrays import Doubles, Ints, Mask
 from slatewise.core.errors import InputError
 from slatewise.core.units import ALWAYS, DAY, SECOND
 from slatewise.data.cells import distinct_cells, is_number, mask_of, numbers_if_any, share_matching
+from slatewise.data.names import words
 from slatewise.data.table import Column, Table
 
 MISSING = ALWAYS
@@ -20,6 +21,9 @@ SPREADSHEET_EPOCH = 25_569
 
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{4}|[A-Z][a-z]+ \d\d?, \d{4})([T ].*)?$"
 _NUMBER = r"^-?(\d+|\d{1,3}([ ,.]\d{3})+)([.,]\d+)?([eE]\+?\d+)?$"
+_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?)?$"
+_EPOCH = r"^1\d{9}(\d{3})?(\.\d+)?$"
+_WHOLE_DAYS = {"day", "date", "week", "month", "year"}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%A %B %d %Y")
 _DAY_FIRST = ("%d %m %y", "%d %m %Y")
@@ -44,8 +48,8 @@ def as_times(table: Table, name: str, time_format: str | None = None) -> Ints:
     present = mask_of(cells.is_valid())
     if time_format:
         times = _parse(cells, "try_strptime(cell, ?)", time_format)
-    elif share_matching(cells, r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$") == 1:
-        times = _parse(cells, "try_strptime(cell, ?)", ["%Y%m%d", "%Y%m%d%H%M%S"])
+    elif share_matching(cells, _COMPACT) == 1:
+        times = _parse(cells, "try_strptime(rpad(if(len(cell) = 6, cell || '01', cell), 14, '0'), '%Y%m%d%H%M%S')")
     elif is_number(column) or share_matching(cells, _NUMBER) > 0.5:
         return _counted(table, name)
     else:
@@ -59,6 +63,15 @@ def holds_dates(column: Column) -> bool:
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return True
     return not is_number(column) and share_matching(distinct_cells(column)[0], _DATE) > 0.9
+
+
+def holds_epochs(column: Column) -> bool:
+    """Whether the cells could be seconds or milliseconds since 1970, in this century."""
+    return share_matching(distinct_cells(column[:10_000])[0], _EPOCH) > 0.9
+
+
+def is_small_numbers(column: Column) -> bool:
+    return share_matching(distinct_cells(column[:10_000])[0], r"^\d{1,7}([.,]\d*)?$") == 1
 
 
 def is_clock_only(column: Column) -> bool:
@@ -84,6 +97,8 @@ def _counted(table: Table, name: str) -> Ints:
     first, last = SPREADSHEET_DAYS
     if ((numbers[present] >= first) & (numbers[present] <= last)).all():
         numbers = np.round((numbers - SPREADSHEET_EPOCH) * (DAY / SECOND))
+    elif _WHOLE_DAYS.intersection(words(name)) and (np.abs(numbers[present]) < first).all():
+        numbers = numbers * (DAY / SECOND)
     times = from_numbers(numbers)
     _refuse(table, name, present & (times == MISSING))
     return times
@@ -91,7 +106,8 @@ def _counted(table: Table, name: str) -> Ints:
 
 def _written(table: Table, cells: Column, rows: Ints) -> Ints:
     """ISO 8601 where it fits; otherwise the one order of day and month that fits every cell."""
-    times = _parse(cells, r"if(regexp_matches(cell, '^\d{4}'), try_cast(cell AS TIMESTAMPTZ), NULL)")
+    iso = pc.replace_substring_regex(cells, r" ([+-]\d\d:?\d\d)$", r"\1")
+    times = _parse(iso, r"if(regexp_matches(cell, '^\d{4}'), try_cast(cell AS TIMESTAMPTZ), NULL)")
     unread = np.flatnonzero((times == MISSING) & mask_of(cells.is_valid()))
     if not len(unread):
         return times

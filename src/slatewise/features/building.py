@@ -1,5 +1,6 @@
 """Making a Past from a data set, and taking it to and from plain arrays."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from slatewise.data import names
 from slatewise.data.attributes import NUMERIC, Kind
 from slatewise.data.catalogue import Catalogue
 from slatewise.data.dataset import Dataset
-from slatewise.data.events import SCENE
+from slatewise.data.names import SCENE
 from slatewise.data.table import Column
 from slatewise.data.vocabulary import Vocabulary, ranks
 from slatewise.features.attribute import Attribute, changes
@@ -46,7 +47,10 @@ def past_of(data: Dataset) -> Past:
         **{name: np.array(optional(name, pa.float64()), np.float32) for name in ("value", "slot")},
         **{SCENE + name: domain.encode_column(events[SCENE + name]) for name, domain in scene.items()},
     }
-    item_attributes = _attributes(data.items, items, times[-1])
+    # Tables may be newer than the log. What they date ahead of today is in force from today.
+    latest = max(int(times[-1]), time.time_ns() // 1_000) if data.timed else int(times[-1])
+    user_attributes = _attributes(data.users, users, latest)
+    item_attributes = _attributes(data.items, items, latest)
     debuts, listed = np.full(len(items), NEVER), np.zeros(len(items), np.bool_)
     listed[items.encode(data.items.ids)] = True
     np.minimum.at(debuts, columns["item"], times)
@@ -56,18 +60,21 @@ def past_of(data: Dataset) -> Past:
             # One dated after the log ends is on offer from then: "now" must not wait for it.
             created = np.minimum(attribute.initial[dated] * SECOND, times[-1]).astype(np.int64)
             debuts[dated], listed[dated] = np.minimum(debuts[dated], created), False
+    stated = (attribute.changes.base["time"] for attribute in (*item_attributes.values(), *user_attributes.values()))
+    now = int(np.concatenate([times[-1:], *stated]).max()) + 1
     return Past(
         users=users,
         items=items,
         actions=actions,
         events=Log(Segment(columns)),
         item_attributes=item_attributes,
-        user_attributes=_attributes(data.users, users, times[-1]),
+        user_attributes=user_attributes,
         scene=scene,
         debuts=debuts,
         listed=listed,
         clock=Clock.starting(times[0]).after(times),
-        now=int(times[-1]) + 1,
+        now=now,
+        trained_until=now,
         timed=data.timed,
     )
 
@@ -76,8 +83,7 @@ def _domain(kind: Kind, values: Column) -> Domain:
     return Domain(kind, None if kind in NUMERIC else Vocabulary.of(values))
 
 
-def _attributes(catalogue: Catalogue, entities: Vocabulary, end: int) -> dict[str, Attribute]:
-    """What is dated after the log ends holds from its end, so that it is in force when serving begins."""
+def _attributes(catalogue: Catalogue, entities: Vocabulary, latest: int) -> dict[str, Attribute]:
     attributes = {}
     for name, kind in catalogue.kinds.items():
         stated = catalogue.statements[name]
@@ -86,7 +92,7 @@ def _attributes(catalogue: Catalogue, entities: Vocabulary, end: int) -> dict[st
         values, later = domain.encode_column(stated["value"]), times != ALWAYS
         initial = np.full(len(entities), np.nan)
         initial[codes[~later]] = values[~later]
-        segment = Segment(changes(codes[later], np.minimum(times[later], end), values[later]))
+        segment = Segment(changes(codes[later], np.minimum(times[later], latest), values[later]))
         attributes[name] = Attribute(domain, initial, Log(segment))
     return attributes
 
@@ -127,5 +133,6 @@ def put_together(about: Mapping[str, Any], arrays: Mapping[str, Array]) -> Past:
         listed=arrays["listed"],
         clock=Clock(**within("clock", arrays)),
         now=about["now"],
+        trained_until=about["now"],
         timed=about["timed"],
     )

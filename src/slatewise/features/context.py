@@ -9,11 +9,9 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse
 from slatewise.core.requests import Requests
 from slatewise.core.units import ALWAYS
-from slatewise.data.events import SCENE
+from slatewise.data.names import SCENE
 from slatewise.features.history import Histories
 from slatewise.features.past import Past
-
-SCENE_WITHIN = 50  # events in which to look for a scene value that a request leaves out
 
 
 class Context:
@@ -60,11 +58,9 @@ class Context:
         given = self.requests.scene.get(name, np.full(len(self), np.nan))
         if not np.isnan(given).any():
             return given
-        recent = self.recent(SCENE_WITHIN)
-        values = recent[SCENE + name]
-        known = np.flatnonzero(~np.isnan(values))
-        last = lookup(known, known.searchsorted(recent.offsets[1:]) - 1, -1)
-        usual = lookup(values, np.where(last >= recent.offsets[:-1], last, -1), np.nan)
+        latest = self.past.history(self.requests.users, self.requests.times, SCENE + name, limit=1)
+        usual = np.full(len(self), np.nan)
+        usual[latest.owners] = latest[SCENE + name]
         return np.where(np.isnan(given), usual, given)
 
     def values(self, field: str) -> Doubles:

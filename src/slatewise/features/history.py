@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from slatewise.core.arrays import Array, Arrays, Codes, Doubles, Floats, Ints, Mask, run_starts
-from slatewise.core.ragged import Sparse, lengths_of, owners_of, spans
+from slatewise.core.ragged import ByRequest, Sparse, owners_of, spans
 from slatewise.features.log import Segment
 
 if TYPE_CHECKING:
     from slatewise.features.past import Past
 
 
-class Histories:
+class Histories(ByRequest):
     """One list of events for each request, oldest first. A column is gathered when it is first read.
 
     Columns: item, action, time, value, page, slot, and each `scene.NAME`.
@@ -46,15 +46,6 @@ class Histories:
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
-
-    @cached_property
-    def lengths(self) -> Ints:
-        return lengths_of(self.offsets)
-
-    @cached_property
-    def owners(self) -> Ints:
-        """The request of each event."""
-        return owners_of(self.offsets)
 
     @property
     def items(self) -> Codes:

@@ -1,21 +1,21 @@
 """What happened in a window, as requests with known answers. Nothing after the window is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Floats, Ints, lookup, pair_keys, run_starts
+from slatewise.core.arrays import Array, Arrays, Floats, Ints, group_numbers, lookup, pair_keys, run_starts
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, spans
 from slatewise.core.requests import Requests
-from slatewise.core.units import DAY
-from slatewise.data.events import SCENE
-from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning
+from slatewise.core.units import DAY, MINUTE, NEVER
+from slatewise.data.names import DEFAULT_ACTION, SCENE, Meaning, meaning
 from slatewise.features.past import NO_PAGE, Past
 from slatewise.features.timeline import Timeline
 from slatewise.features.windows import Window
 
 ATTRIBUTION = DAY  # an action with no request id belongs to the item's latest impression within this time
+SLACK = MINUTE  # or else to one logged this soon after it
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Outcomes:
 
     def shuffled(self, seed: int) -> "Outcomes":
         return self.take(np.random.default_rng(seed).permutation(len(self)))
+
+    def with_strangers(self, every: int = 20) -> "Outcomes":
+        """With some users made unknown: a log may have no newcomers late on, but a server always will."""
+        users = np.where(np.arange(len(self)) % every == every - 1, -1, self.requests.users)
+        return Outcomes(replace(self.requests, users=users), self.items)
 
     def first(self, most: int) -> "Outcomes":
         return self.take(np.arange(min(most, len(self))))
@@ -107,8 +112,11 @@ def impressions(past: Past, window: Window, labels: list[str]) -> Outcomes:
     for label, column in led_to.items():
         column[causes[(causes >= 0) & (past.signal(signal_of(label), events) > 0)]] = 1
     # A page is asked for before any of its events, even where a click was logged ahead of its impression.
-    _, first, page_numbers = np.unique(pages, return_index=True, return_inverse=True)
-    asked = np.where(pages == NO_PAGE, times, times[first][page_numbers])
+    page_numbers = group_numbers([pages, users, np.where(pages == NO_PAGE, times, 0)])
+    first = np.full(len(times), NEVER)
+    np.minimum.at(first, page_numbers, times)
+    np.minimum.at(first, page_numbers[causes[causes >= 0]], times[causes >= 0])
+    asked = first[page_numbers]
     rows = shown[times[shown] >= window.start]
     scenes = [np.nan_to_num(events[SCENE + name], nan=-np.inf) for name in past.scene]
     keys = [column[rows] for column in (*scenes, pages, users, asked)]
@@ -129,4 +137,7 @@ def _causes(events: Arrays, shown: Ints) -> Ints:
     paged = lookup(by_page.rows, np.where((stops > starts) & (pages != NO_PAGE), starts, -1), -1)
     starts, stops = by_user.before(pair_keys(users, items), times + 1)
     latest = lookup(by_user.rows, np.where(stops > starts, stops - 1, -1), -1)
-    return np.where(paged >= 0, paged, np.where(times - times[latest] <= ATTRIBUTION, latest, -1))
+    latest[times - times[latest] > ATTRIBUTION] = -1
+    soon = by_user.before(pair_keys(users, items), times + SLACK)[1] > stops
+    following = lookup(by_user.rows, np.where(soon, stops, -1), -1)
+    return np.select([paged >= 0, latest >= 0], [paged, latest], following)

@@ -14,7 +14,7 @@ from slatewise.core.arrays import Array, Codes, Doubles, Floats, Ints, Mask, as_
 from slatewise.core.errors import unknown
 from slatewise.core.ragged import spans
 from slatewise.core.units import NEVER
-from slatewise.data.names import Meaning, meaning, stem
+from slatewise.data.names import SCENE, Meaning, meaning, stem
 from slatewise.data.vocabulary import Vocabulary
 from slatewise.features.attribute import Attribute
 from slatewise.features.clock import Clock
@@ -44,6 +44,7 @@ class Past:
     listed: Mask  # by item: in the catalogue with no date, and so always on offer
     clock: Clock
     now: int  # just after the latest thing known
+    trained_until: int  # what `now` was before anything live arrived
     timed: bool  # if not, times only give each user's order
     horizon: int = NEVER  # nothing from this time on can be read
     memos: dict[Any, Any] = field(default_factory=dict)  # emptied when items debut or are described anew
@@ -53,11 +54,6 @@ class Past:
         view = copy(self)
         view.now, view.horizon, view.memos = time, time, {}
         return view
-
-    @property
-    def trained_until(self) -> int:
-        """Just after the training log's last event."""
-        return int(self.events.base["time"][-1]) + 1
 
     def entities(self, role: str) -> tuple[Vocabulary, dict[str, Attribute]]:
         """The ids and attributes of "item" or "user"."""
@@ -70,8 +66,11 @@ class Past:
         """What each event adds to a signal.
 
         "engaged" counts signs of interest, "shown" impressions, "acted" all but impressions, "any" everything,
-        "valued" events with a value, and "value" sums those. "action:NAME" counts one action.
+        "valued" events with a value, and "value" sums those. "action:NAME" counts one action, and
+        "scene.NAME" the events that have that value.
         """
+        if name.startswith(SCENE):
+            return np.asarray(~np.isnan(events[name]), np.float32)
         if name in ("value", "valued"):
             valued = ~np.isnan(events["value"])
             return np.where(valued, events["value"] if name == "value" else 1, 0).astype(np.float32)

@@ -16,6 +16,7 @@ def repeated(events: Histories, timed: bool) -> Mask:
     """
     keys = [pair_keys(events.owners, events.items), *([] if timed else [events["action"]])]
     order = np.lexsort(keys)
+    visit = min(VISIT, np.ptp(events["time"]) // 200) if len(events) else VISIT  # times may only count rows
     again = np.zeros(len(events), np.bool_)
-    again[order] = ~run_starts(*(key[order] for key in keys)) & (np.diff(events["time"][order], prepend=0) > VISIT)
+    again[order] = ~run_starts(*(key[order] for key in keys)) & (np.diff(events["time"][order], prepend=0) > visit)
     return again

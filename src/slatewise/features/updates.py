@@ -11,9 +11,8 @@ import numpy as np
 from slatewise.core.arrays import Codes, Ints, lookup
 from slatewise.core.units import NEVER
 from slatewise.data.attributes import Kind
-from slatewise.data.events import SCENE
 from slatewise.data.journal import Entry
-from slatewise.data.names import TAGS, TEXT, plain, usual
+from slatewise.data.names import SCENE, TAGS, TEXT, plain, usual
 from slatewise.features.attribute import Attribute, changes
 from slatewise.features.domain import Domain
 from slatewise.features.past import NO_PAGE, Past
@@ -97,6 +96,8 @@ def _add_changes(past: Past, role: str, bodies: list[Body]) -> None:
 
 def kind_of(name: str, value: Any) -> Kind:
     """The kind of an attribute that training did not see."""
+    if name == "type":
+        return "category"
     if isinstance(value, int | float) or name == "hidden":
         return "number"
     if isinstance(value, list) or "|" in value or plain(name) in TAGS:

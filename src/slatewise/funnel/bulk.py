@@ -74,7 +74,7 @@ def feeds(
 def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress) -> Any:
     """A column of probabilities for each label, in the order of the rows."""
     if (ranker := funnel.ranker) is None:
-        raise InputError("This model's log was too short to estimate probabilities. Train on more events.")
+        raise InputError("This model had too little to validate on, so it has no probabilities. Train on a longer log.")
     users, items = (past.users.encode(ids(table, "user", reading)), past.items.encode(ids(table, "item", reading)))
     times = np.full(len(table), MISSING)
     if past.timed and (columns := _columns(table, "time", reading)):

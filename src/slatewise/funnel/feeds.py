@@ -14,6 +14,7 @@ from slatewise.core.errors import InputError
 from slatewise.core.ragged import Sparse
 from slatewise.core.requests import Requests
 from slatewise.data.live import Id, Scene
+from slatewise.data.names import DEFAULTS
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.features.updates import spelled
@@ -130,7 +131,13 @@ def _picks(shown: Candidates, context: Context, channels: list[str], first_slot:
     types = context.attribute(shown, "type") if "type" in past.item_attributes else [""] * len(shown)
     rows = zip(past.items.decode(shown.items), shown.scores.tolist(), types, found.tolist(), strict=True)
     return [
-        Pick(item, score, str(kind or "item"), slot, [name for name, hit in zip(channels, hits, strict=True) if hit])
+        Pick(
+            item,
+            score,
+            str(kind or DEFAULTS["type"]),
+            slot,
+            [name for name, hit in zip(channels, hits, strict=True) if hit],
+        )
         for slot, (item, score, kind, hits) in enumerate(rows, first_slot)
     ]
 

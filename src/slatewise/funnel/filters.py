@@ -13,9 +13,11 @@ from slatewise.core.settings import Section
 from slatewise.core.stages import Filter
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.live import Name, Number, Scalar, Text
+from slatewise.data.names import DEFAULTS
+from slatewise.features.attribute import Attribute
 from slatewise.features.context import Context
 from slatewise.features.domain import Domain
-from slatewise.features.updates import spelled
+from slatewise.features.updates import kind_of, spelled
 
 
 class Available(Filter):
@@ -61,11 +63,14 @@ class Where(Filter):
         keep = np.ones(len(candidates), np.bool_)
         for given, condition in self.conditions.items():
             name = spelled(given, context.past.item_attributes)
-            if name not in context.past.item_attributes:
-                raise unknown("item attribute", name, context.past.item_attributes)
-            domain = context.past.item_attributes[name].domain
+            if name not in context.past.item_attributes and name not in DEFAULTS:
+                raise unknown("item attribute", name, [*context.past.item_attributes, *DEFAULTS])
+            attribute = context.past.item_attributes.get(name) or Attribute.empty(Domain(kind_of(name, "")))
+            domain, values = attribute.domain, attribute.at(candidates.items, context.requests.times[candidates.owners])
             try:
-                keep &= _meets(domain, context.item_values(candidates, name), condition)
+                listed = condition if isinstance(condition, list) else [condition]
+                by_default = name in DEFAULTS and DEFAULTS[name] in listed
+                keep &= _meets(domain, values, condition) | (np.isnan(values) & by_default)
             except ValueError:
                 mend = "Use {min, max} only with numbers and times, and give values of the attribute's kind"
                 raise InputError(f'The filter does not fit "{name}", which holds {domain.kind}. {mend}.') from None

@@ -10,6 +10,7 @@ from slatewise.core.units import DAY, spoken
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.journal import Entry
 from slatewise.data.live import Change, Event
+from slatewise.data.names import renamed
 from slatewise.features.domain import Domain
 from slatewise.features.past import Past
 from slatewise.features.superseded import trained_values
@@ -33,7 +34,7 @@ def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str)
                 raise InputError(f"{place}.{given}: this holds a {domain.kind}. Send one, or null.") from None
 
 
-def event_entries(events: Sequence[Event], past: Past) -> list[Entry]:
+def event_entries(events: Sequence[Event], past: Past, renames: Mapping[str, str]) -> list[Entry]:
     """No event is later than its arrival: one fast clock would otherwise put "now" ahead for everyone."""
     now = time.time_ns() // 1_000
     simulated = past.trained_until > now  # a log that ends in the future has only its own events to go by
@@ -46,7 +47,7 @@ def event_entries(events: Sequence[Event], past: Past) -> list[Entry]:
         if stated > now + DAY:
             raise InputError(f"{number}.time: {spoken(stated)} is in the future. Correct it, or leave it out.")
         _check(event.context or {}, past.scene, f"{number}.context")
-        body = event.model_dump(exclude_none=True, exclude={"id"})
+        body = event.model_dump(exclude_none=True, exclude={"id"}) | {"action": renamed(event.action, renames)}
         body["time"] = stated if simulated else min(stated, now + number)
         entries.append(Entry(f"={event.id}" if event.id else made_up, "event", body))
     return entries

@@ -39,7 +39,7 @@ class Recommender:
 
     def __init__(self, trained: Trained, journal: Journal | None = None) -> None:
         self.trained, self.journal = trained, journal or Journal()
-        self.funnel, self.past = trained.funnel(), trained.past()
+        self.funnel, self.past, self.reading = trained.funnel(), trained.past(), trained.reading
         self.position = 0  # in the journal: how far `past` has read
         self._counts: Counter[str] = Counter()
         self._lock = RLock()
@@ -72,28 +72,28 @@ class Recommender:
     ) -> Any:
         """Feeds for a list of users, or a table with a user column: an Arrow table of user, item, rank, score."""
         ask = _ask(k=k, query=query)
-        if isinstance(users, list | tuple):
+        if isinstance(users, list | tuple | set) or len(getattr(users, "shape", ())) == 1:
             users = pa.table({"user": pa.array([_ask(user=user).user for user in users], pa.string())})
         table = self._read(users, "users", encoding)
         with self._lock:
             self.catch_up()
-            return bulk.feeds(table, ask.k, ask.query, self.funnel, self.past, self.trained.reading, progress)
+            return bulk.feeds(table, ask.k, ask.query, self.funnel, self.past, self.reading, progress)
 
     def score(self, rows: Source, *, encoding: str | None = None, progress: Progress = SILENT) -> Any:
         """For a table of user, item and optionally time and context, an Arrow table of each label's chance."""
         table = self._read(rows, "rows", encoding)
         with self._lock:
             self.catch_up()
-            return bulk.chances(table, self.funnel, self.past, self.trained.reading, progress)
+            return bulk.chances(table, self.funnel, self.past, self.reading, progress)
 
     def _read(self, source: Source, title: str, encoding: str | None) -> Table:
-        reading = self.trained.reading
+        reading = self.reading
         headings = [name for names in reading.columns.values() for name in names if name]
         return read_table(source, title, encoding or reading.encoding, headings, whole=True)
 
     def observe(self, user: str | int, item: str | int, action: str | None = None, **details: Any) -> None:
         """Record an event; the next call knows it. Details are `time`, `value`, `id`, `request_id` and so on."""
-        self.observe_many([{"user": user, "item": item, **({"action": action} if action else {}), **details}])
+        self.observe_many([{"user": user, "item": item, "action": action, **details}])
 
     def observe_many(self, events: Iterable[Mapping[str, Any]]) -> int:
         """Record events, all or none. Returns how many were not repeats of an earlier `id`."""
@@ -118,7 +118,7 @@ class Recommender:
         with self._lock:
             self.catch_up()
             if kind == "event":
-                return intake.event_entries(bodies, self.past)
+                return intake.event_entries(bodies, self.past, self.reading.actions)
             return intake.change_entries(bodies, kind, self.past)
 
     def catch_up(self) -> None:
@@ -133,7 +133,7 @@ class Recommender:
         self.catch_up()
         past = self.trained.past()
         visit = [Event(user="visitor", item=item) for item in past.items.decode(past.events.base["item"][-2:])]
-        apply(past, intake.event_entries(visit, past))
+        apply(past, intake.event_entries(visit, past, {}))
         answer(Ask(user="visitor"), self.funnel, past, self.trained.version)
         answer(Ask(user="visitor"), self.funnel, self.past, self.trained.version)
 

@@ -21,6 +21,7 @@ from slatewise.rank.blend import Blend
 from slatewise.rank.ranker import Ranker
 
 FALLBACK = "fallback"  # the channel of last resort: the whole catalogue, by popularity
+FALLBACK_WEIGHT = 0.002
 SEATS = 3  # each channel's best few always reach the ranker, so a new item gets a hearing
 SWEEP = 2_000_000  # candidates filtered at once by the fallback
 ALWAYS_ON = (Available(), NotExcluded())
@@ -75,8 +76,8 @@ class Funnel:
             trace.channels[FALLBACK] = self._fallback(context, short, max(self.shortlist, k), trace)
             admitted = self._admitted(context, trace)
         with trace.step("blend", essential=True):
-            weights = {source.title: 1 if source.weight is None else source.weight for source in self.sources}
-            blended = admitted.scored(Blend(weights=weights | {FALLBACK: 0}).score(context, admitted))
+            weights = {source.title: source.say for source in self.sources}
+            blended = admitted.scored(Blend(weights=weights | {FALLBACK: FALLBACK_WEIGHT}).score(context, admitted))
             seats = min(SEATS, self.shortlist // (2 * len(trace.channels)))
             trace.stages["filtered"] = blended
             priority = np.where(blended.columns[BEST_PLACE] <= seats, np.float32(np.inf), blended.scores)

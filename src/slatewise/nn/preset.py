@@ -17,8 +17,9 @@ from slatewise.nn.export import export
 from slatewise.nn.inputs import Shape
 from slatewise.nn.trainer import CHECKS, Precision, Trainer
 from slatewise.rank.encoding import Encoder
+from slatewise.rank.logistic import logit
 from slatewise.rank.network import Exported
-from slatewise.rank.ranker import Learner, Lesson, Ranker, logit
+from slatewise.rank.ranker import Learner, Lesson, Ranker
 
 Layers = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 

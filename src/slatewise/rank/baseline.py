@@ -4,7 +4,8 @@ import numpy as np
 
 from slatewise.core.arrays import Floats
 from slatewise.features.table import FeatureTable
-from slatewise.rank.ranker import Ranker, logit
+from slatewise.rank.logistic import logit
+from slatewise.rank.ranker import Ranker
 
 
 class Baseline(Ranker):

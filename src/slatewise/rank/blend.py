@@ -10,7 +10,6 @@ from slatewise.core.stages import Scorer
 from slatewise.features.context import Context
 
 FLATNESS = 10  # the rank at which a channel's vote is halved
-FLOOR = 0.01  # every channel's least weight, so that it can still order what the others are silent on
 
 
 def vote(candidates: Candidates, channel: str) -> Floats:
@@ -29,5 +28,5 @@ class Blend(Scorer):
     def score(self, context: Context, candidates: Candidates) -> Mapping[str, Array]:
         total = np.zeros(len(candidates), np.float32)
         for channel, weight in self.weights.items():
-            total += max(weight, FLOOR) * vote(candidates, channel)
+            total += weight * vote(candidates, channel)
         return {"score": total, "blend": total}

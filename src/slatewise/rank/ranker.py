@@ -15,15 +15,7 @@ from slatewise.features.computing import compute
 from slatewise.features.context import Context
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import Examples, FeatureTable
-
-
-def sigmoid(logits: Array) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-np.clip(logits, -30, 30))), np.float32)
-
-
-def logit(chances: Array) -> Floats:
-    chances = np.clip(chances, 1e-6, 1 - 1e-6)
-    return np.asarray(np.log(chances / (1 - chances)), np.float32)
+from slatewise.rank.logistic import sigmoid
 
 
 class Ranker(Scorer):

@@ -10,7 +10,8 @@ from slatewise.core.arrays import Arrays, Floats, lookup, within
 from slatewise.core.batches import openmp_threads
 from slatewise.core.ragged import lengths_of
 from slatewise.features.table import Examples, FeatureTable
-from slatewise.rank.ranker import Learner, Lesson, Ranker, logit
+from slatewise.rank.logistic import platt
+from slatewise.rank.ranker import Learner, Lesson, Ranker
 
 MOST_CATEGORIES = 64  # beyond this trees memorise; such a column speaks through its rates and affinities
 PATIENCE = 40
@@ -74,7 +75,8 @@ class Gbdt(Learner):
             "seed": lesson.seed,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": openmp_threads(),
+            # On little data threads mostly wait for each other, and for very long if the machine is busy.
+            "num_threads": openmp_threads() if len(lesson.examples) > 100_000 else 1,
             "verbose": -1,
         }
 
@@ -120,11 +122,16 @@ def _levels(booster: Any, ranker: Trees, examples: Examples, label: int, options
 
     sample = examples.where(np.arange(len(examples)) % (1 + len(examples) // LEVEL_ROWS) == 0)
     matrix, labels = ranker.matrix(sample.features), sample.labels[:, label].copy()
-    scores = booster.predict(matrix, raw_score=True, num_threads=openmp_threads())
+    scores = booster.predict(matrix, raw_score=True, num_threads=options["num_threads"])
+    slope, shift = platt(scores, labels)
     matrix[:, [name not in sample.features.request for name in (*ranker.numbers, *ranker.categories)]] = 0
-    rows = lightgbm.Dataset(matrix, labels, init_score=scores - scores.mean() + logit(labels.mean()))
+    rows = lightgbm.Dataset(matrix, labels, init_score=slope * scores + shift)
     smooth = {"num_leaves": 6, "learning_rate": 0.25, "min_data_in_leaf": 1 + len(sample) // 50, "feature_fraction": 1}
-    return lightgbm.train(options | smooth | {"objective": "binary"}, rows, 20)
+    levels = lightgbm.train(options | smooth | {"objective": "binary"}, rows, 20)
+    for tree in levels.dump_model()["tree_info"]:  # back to the scale of the scores that they are added to
+        for leaf in range(tree["num_leaves"]):
+            levels.set_leaf_output(tree["tree_index"], leaf, levels.get_leaf_output(tree["tree_index"], leaf) / slope)
+    return levels
 
 
 def _untrained(model: str, lesson: Lesson) -> Trees:

@@ -16,6 +16,7 @@ class Fresh(Source):
 
     name = "fresh"
     personal = False
+    least_weight = 0.0005  # far below popularity, which must win where nothing else speaks
     needs = ("time",)
 
     half_life_days: float = Field(7, gt=0)

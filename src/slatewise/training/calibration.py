@@ -1,7 +1,6 @@
-"""Turning a ranker's logits into probabilities that match what happens (Platt, 1999)."""
+"""Turning a ranker's logits into probabilities that match what happens."""
 
 import numpy as np
-from scipy.optimize import minimize
 
 from slatewise.core.arrays import Array
 from slatewise.core.candidates import Candidates
@@ -11,29 +10,11 @@ from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
 from slatewise.features.table import Examples
 from slatewise.funnel.runner import Funnel
-from slatewise.rank.ranker import Ranker, logit, sigmoid
+from slatewise.rank.logistic import platt
+from slatewise.rank.ranker import Ranker
 from slatewise.training.backtest import Backtest
 
-SLOPES = (0.05, 20)  # always positive, so that calibration never changes a label's order
 PROBES = 20  # random items for each request
-
-
-def platt(logits: Array, labels: Array, slope: float | None = None) -> tuple[float, float]:
-    """The slope, unless it is given, and the shift that minimise the log loss."""
-    happened = labels.sum()
-    targets = np.where(labels > 0, (happened + 1) / (happened + 2), 1 / (len(labels) - happened + 2))
-    centre = float(logits.mean(dtype=np.float64))
-    centred = logits.astype(np.float64) - centre
-
-    def loss(line: Array) -> tuple[float, Array]:
-        scaled = line[0] * centred + line[1]
-        errors = sigmoid(scaled) - targets
-        total = (np.logaddexp(0, scaled) - targets * scaled).sum() + (line[0] - 1) ** 2
-        return total, np.array([(errors * centred).sum() + 2 * (line[0] - 1), errors.sum()])
-
-    start, bounds = [slope or 1, logit(targets.mean())], [(slope, slope) if slope else SLOPES, (None, None)]
-    best_slope, shift = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return float(best_slope), float(shift - best_slope * centre)
 
 
 def calibrated(ranker: Ranker, sample: Examples, slopes: list[float] | None = None) -> Ranker:

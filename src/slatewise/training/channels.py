@@ -14,7 +14,7 @@ from slatewise.funnel import calls
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.metrics.lists import accuracy
-from slatewise.rank.blend import FLOOR, vote
+from slatewise.rank.blend import vote
 from slatewise.training.backtest import Backtest
 
 DEEP = 50
@@ -68,7 +68,7 @@ def weighted(funnel: Funnel, backtest: Backtest, outcomes: Outcomes) -> list[Sou
     batches = backtest.each(outcomes, votes)
 
     def measured(weights: list[float]) -> float:
-        floored = np.maximum(weights, FLOOR).astype(np.float32)
+        floored = np.maximum(weights, [source.least_weight for source in funnel.sources]).astype(np.float32)
         return sum(merit(lists.scored({"score": floored @ cast}), wanted) for lists, cast, wanted in batches)
 
     given = [source.weight for source in funnel.sources]

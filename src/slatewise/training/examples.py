@@ -47,13 +47,14 @@ def from_recall(
         title = f"Replaying from {spoken(backtest.window.start)}" if backtest.before.timed else "Replaying"
         return Examples.joined(backtest.each(outcomes, partial(offered, fair=fair), progress, title))
 
-    first = backtest.choices.first(sampled)
+    choices = backtest.choices.with_strangers()
+    first = choices.first(sampled)
     sample = gathered(first, fair=True)
     lessons = useful(sample)
     found = len(lessons.features.offsets) - 1
-    needed = min(budget.lists * len(first) // max(found, 1), MOST_TRIES * budget.lists, len(backtest.choices))
+    needed = min(budget.lists * len(first) // max(found, 1), MOST_TRIES * budget.lists, len(choices))
     if needed > len(first):
-        lessons = Examples.joined([lessons, gathered(backtest.choices.take(np.arange(len(first), needed)), False)])
+        lessons = Examples.joined([lessons, gathered(choices.take(np.arange(len(first), needed)), False)])
     return Replay(lessons, sample, first.wanted)
 
 

@@ -79,7 +79,7 @@ class Run:
         elif self.settings.ranker and self.learners:
             raise self._too_short()
         else:
-            self.note("The log is too short to validate on, so the channels keep their defaults and nothing ranks.")
+            self.note("Too few users are active late in the log to validate on, so nothing is tuned or ranked.")
             if self.task.impressions:
                 funnel = replace(funnel, ranker=self.course.untaught())
         funnel = funnel.fitted(self.past, self.progress)
@@ -124,7 +124,7 @@ class Run:
         return replace(at_test, ranker=ranker), best.learner
 
     def _tuned(self, validation: Backtest) -> Funnel:
-        outcomes = validation.choices.first(self.budget.tuning)
+        outcomes = validation.choices.first(self.budget.tuning).with_strangers()
         sources = [
             channels.tuned(source, validation, outcomes, self.budget.refits)
             for source in self.progress.track(self.funnel.sources, "Tuning the channels")
