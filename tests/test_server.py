@@ -140,6 +140,7 @@ def test_a_full_disk_gives_an_error_and_no_acknowledgement(client, shop, monkeyp
 
 def test_users_can_be_described_and_the_schema_is_served(client, shop):
     assert client.put("/v1/users", json=[{"user": 5, "plan": "gold"}]).json() == {"accepted": 1}
+    shop.update_users([{"user": "u1", "plan": "free"}])
     shop.catch_up()
-    assert shop.past.user_values("plan", shop.past.users.codes(["5"])).tolist() == [0]
+    assert shop.past.user_values("plan", shop.past.users.codes(["5", "u1"])).tolist() == [0, 1]
     assert "/v1/recommend" in client.get("/openapi.json").json()["paths"]

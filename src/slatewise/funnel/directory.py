@@ -62,8 +62,8 @@ def check_writable(root: Path) -> None:
         raise InputError(f"{root} is not a model directory, and its {clashes[0]} would be lost. Choose another.")
 
 
-def publish(root: Path, version: str, write: Callable[[Path], None]) -> None:
-    """Let `write` fill and try out a folder, then make that folder the current version."""
+def add_version(root: Path, version: str, write: Callable[[Path], None]) -> None:
+    """Let `write` fill and try out a draft folder, then rename it into place."""
     check_writable(root)
     existed, versions = root.exists(), root / VERSIONS
     draft, final = versions / f".{version}.{secrets.token_hex(4)}", versions / version
@@ -80,6 +80,10 @@ def publish(root: Path, version: str, write: Callable[[Path], None]) -> None:
                     folder.rmdir()
             raise
         _flush(versions)
+
+
+def make_current(root: Path, version: str) -> None:
+    versions, final = root / VERSIONS, root / VERSIONS / version
     _replace(root / POINTER, json.dumps({"format": FORMAT, "version": version}).encode())
     for name in DOCUMENTS:
         _replace(root / name, (final / name).read_bytes())

@@ -22,6 +22,7 @@ from slatewise.funnel.filters import Conditions, Where
 from slatewise.funnel.runner import FALLBACK, Funnel
 from slatewise.funnel.trace import Trace
 
+COLD = "cold user"
 MOST_ITEMS = 1_000  # in one feed
 MOST_EXCLUDED = 10_000  # by name, and again by paging
 
@@ -89,7 +90,7 @@ def answer(ask: Ask, funnel: Funnel, past: Past, version: str) -> tuple[Feed, Tr
     shown = funnel.run(context, ask.k, trace)
     picks = _picks(shown, context, list(trace.channels), len(earlier))
     if not context.history.engaged.any():
-        notes.append("cold user")
+        notes.append(COLD)
     if ask.query and not funnel.searches:
         notes.append("query not used")
     if any(pick.sources == [FALLBACK] for pick in picks):

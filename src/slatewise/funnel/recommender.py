@@ -22,7 +22,7 @@ from slatewise.data.table import Table
 from slatewise.features.superseded import still_news
 from slatewise.features.updates import apply
 from slatewise.funnel import bulk, directory, intake
-from slatewise.funnel.feeds import Ask, Feed, answer
+from slatewise.funnel.feeds import COLD, Ask, Feed, answer
 from slatewise.funnel.runner import FALLBACK
 from slatewise.funnel.trained import Trained
 
@@ -42,6 +42,7 @@ class Recommender:
         self.funnel, self.past, self.reading = trained.funnel(), trained.past(), trained.reading
         self.position = 0  # in the journal: how far `past` has read
         self._counts: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
         self._lock = RLock()
 
     @property
@@ -57,8 +58,9 @@ class Recommender:
         with self._lock:
             self.catch_up()
             feed, trace = answer(ask, self.funnel, self.past, self.trained.version)
-            self._counts.update(["requests", *(f"failed {name}" for name in trace.failed)])
-            self._counts["fallbacks"] += FALLBACK in feed.notes or "cold user" in feed.notes
+            self._failures.update(trace.failed)
+            self._counts["requests"] += 1
+            self._counts["fallbacks"] += FALLBACK in feed.notes or COLD in feed.notes
         return feed
 
     def recommend_for(
@@ -149,7 +151,7 @@ class Recommender:
                 "items": len(self.past.items),
                 "requests": counts["requests"],
                 "fallback_share": counts["fallbacks"] / max(counts["requests"], 1),
-                "failures": {name[7:]: count for name, count in counts.items() if name.startswith("failed ")},
+                "failures": dict(self._failures),
             }
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -158,11 +160,12 @@ class Recommender:
 
         def write(folder: Path) -> None:
             self.trained.write(folder)
-            Recommender(Trained.read(folder)).recommend()  # nothing is published that cannot load and answer
+            Recommender(Trained.read(folder)).recommend_for(["visitor"])  # raises if any stage fails
 
-        directory.publish(root, self.trained.version, write)
+        directory.add_version(root, self.trained.version, write)
         with closing(Journal(root / directory.LIVE)) as journal:
             journal.append([self.journal.after(0)[1]])
+        directory.make_current(root, self.trained.version)
 
 
 def _ask(**values: Any) -> Ask:

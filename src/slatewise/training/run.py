@@ -45,6 +45,8 @@ def train(
 
 
 class Run:
+    """Holds the plan for one data set, and gathers what the report will say."""
+
     def __init__(self, data: Dataset, settings: Settings, progress: Progress) -> None:
         self.data, self.settings, self.progress = data, settings, progress
         self.started, self.budget = perf_counter(), BUDGETS[settings.effort]
@@ -56,9 +58,8 @@ class Run:
         cuts = windows(past.events.base["time"], self.budget.windows)
         rate = repeat_rate(past.until(cuts[-1].start) if cuts else past)
         repeats = rate >= LEAST_REPEATS if settings.repeats is None else settings.repeats
-        self.notes.append(
-            f"{rate:.1%} of events are repeats; items a user has had {'may' if repeats else 'will not'} come back."
-        )
+        may = "may" if repeats else "will not"
+        self.notes.append(f"{rate:.1%} of events are repeats; items a user has had {may} come back.")
         self.funnel = assemble(settings, self.budget, past, repeats, self.notes)
         self.backtests = [Backtest.of(past, window, self.task.wanted, repeats, settings.seed) for window in cuts]
         recall = [source.title for source in self.funnel.sources if source.personal or not self.task.impressions]
@@ -101,21 +102,13 @@ class Run:
         held_out = self._replay(validation, at_validation, self.budget.tuning)
         replays = self._opening()
         for backtest in earlier if self.learners else ():
-            replays.append(
-                self._replay(backtest, at_validation.fitted(backtest.before, self.progress), self.budget.tuning // 4)
-            )
+            then = at_validation.fitted(backtest.before, self.progress)
+            replays.append(self._replay(backtest, then, self.budget.tuning // 4))
         trials = self._trials(replays, held_out)
-        named = self.settings.ranker and len(trials) > 1
-        best = trials[-1] if named else max(trials, key=lambda trial: trial.merit)
-        if trials[1:] and not best.learner:
-            self.note(f"No ranker beat the {best.ranker.title} on validation, so the blend orders the feed.")
-        elif trials[1:] and best.merit < trials[0].merit:
-            self.note(f"{best.ranker.title} is kept as asked, though the {trials[0].ranker.title} validated better.")
+        best = self._kept(trials)
 
-        at_test = replace(
-            at_validation.fitted(test.before, self.progress), ranker=best.ranker, ranks=best.learner is not None
-        )
-        self.findings["ranker"] = best.ranker.title
+        at_test = at_validation.fitted(test.before, self.progress)
+        at_test = replace(at_test, ranker=best.ranker, ranks=best.learner is not None)
         latest = self._replay(test, at_test, self.budget.tuning)
         self._test(at_test, test, trials, latest)
         ranker = self.course.refitted(best, [*replays, held_out, latest])
@@ -161,10 +154,19 @@ class Run:
             self.note("The log has too few events to teach a ranker, so the blend orders the feed.")
         merits = {trial.ranker.title: round(trial.merit, 5) for trial in trials}
         self.findings["validation"] = {"measure": self.course.measure, "rankers": merits}
-        self.progress.note(
-            f"Validation {self.course.measure}: " + ", ".join(f"{name} {merit:.4f}" for name, merit in merits.items())
-        )
+        listed = ", ".join(f"{name} {merit:.4f}" for name, merit in merits.items())
+        self.progress.note(f"Validation {self.course.measure}: {listed}")
         return trials
+
+    def _kept(self, trials: list[Trial]) -> Trial:
+        baseline, *learnt = trials
+        best = learnt[0] if self.settings.ranker and learnt else max(trials, key=lambda trial: trial.merit)
+        if learnt and best is baseline:
+            self.note(f"No ranker beat the {baseline.ranker.title} on validation, so the blend orders the feed.")
+        elif best.merit < baseline.merit:
+            self.note(f"{best.ranker.title} is kept as asked, though the {baseline.ranker.title} validated better.")
+        self.findings["ranker"] = best.ranker.title
+        return best
 
     def _test(self, funnel: Funnel, test: Backtest, trials: list[Trial], latest: Replay) -> None:
         self.findings["windows"] = report.described_windows([backtest.window for backtest in self.backtests], self.past)
