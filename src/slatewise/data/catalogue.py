@@ -47,12 +47,14 @@ def read_catalogue(
 ) -> tuple[Catalogue, dict[str, Any]]:
     """Read the table of a role ("item" or "user"), whose ids in the event log are `logged`."""
 
-    def matching(column: str) -> float:
-        return float(pc.mean(pc.is_in(logged, as_text(table.columns[column]))).as_py())
-
     usual = [table.find(event_column), *(name for tier in (*names.ROLES[role], ["id"]) for name in table.named(tier))]
-    if (key := max(filter(None, usual), key=matching, default=None)) is None:
+    matches = {
+        name: float(pc.mean(pc.is_in(logged, as_text(table.columns[name]))).as_py())
+        for name in dict.fromkeys(filter(None, usual))
+    }
+    if not matches:
         raise missing(table, role, f'Call it "{event_column}" as in the events, "{role}" or "id"')
+    key, matched = max(matches.items(), key=lambda match: match[1])
     table = table.without(mask_of(as_text(table.columns[key]).is_null()), f"no {role}")
     codes = ranks(as_text(table.columns[key]))
     first_rows = np.unique(codes, return_index=True)[1]
@@ -67,7 +69,6 @@ def read_catalogue(
         table = table.without(~np.isin(np.arange(len(table)), first_rows), f"{role} listed before")
         times = times[: len(table)]
     ids = as_text(table.columns[key])
-    matched = matching(key)
     if not matched:
         ours, theirs = (quoted(pc.unique(column)[:3].to_pylist()) for column in (ids, logged))
         found = f'"{key}" holds {ours}, while the events hold {theirs}'

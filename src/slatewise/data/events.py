@@ -5,7 +5,6 @@ each outcome: they become an impression, and an event for each outcome that happ
 its actions, and is taken as it is.
 """
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 from slatewise.core.arrays import Array, Ints
 from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.core.settings import DataSettings
-from slatewise.core.units import DAY, spoken
+from slatewise.core.units import DAY, spoken, wall_time
 from slatewise.data import impression_rows, names, row_order
 from slatewise.data.attributes import ABSURD, Described, Kind, describe, sane
 from slatewise.data.cells import as_numbers, as_outcomes, as_text, mask_of
@@ -117,7 +116,7 @@ def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[T
         times = read_times(table, roles.all("time"), time_format)
         table, times = table.without(times == MISSING, "no time"), times[times != MISSING]
         # A few rows from a wrong clock would put "now" far ahead. A log that is mostly there is a simulation.
-        future = times > time.time_ns() // 1_000 + DAY
+        future = times > wall_time() + DAY
         if future.sum() <= max(len(times) // 100, 1) < len(times):
             table, times = table.without(future, "a time in the future"), times[~future]
     if not len(table):

@@ -8,7 +8,7 @@ from slatewise.core.arrays import Array, Codes, Floats, Ints, as_codes, compiled
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, identity
 from slatewise.features.context import Context
-from slatewise.features.counts import overall_rate, rate, rated_until
+from slatewise.features.counts import Overall, rate
 from slatewise.features.descriptions import Features
 from slatewise.features.plan import FeaturePlan
 
@@ -64,7 +64,7 @@ def _overlap(
 class Tastes:
     """Each request's recent history, with every event weighted in several ways."""
 
-    def __init__(self, context: Context, plan: FeaturePlan) -> None:
+    def __init__(self, context: Context, plan: FeaturePlan, everyone: Overall) -> None:
         self.context, self.plan = context, plan
         # A ranker that learnt without impressions would take a live one for a choice.
         self.history = history = context.recent(plan.history, plan.impressions)
@@ -79,21 +79,14 @@ class Tastes:
             weights["shown"] = history.signal("shown")
         self.weights = weights
         self.totals = {name: history.totals(weight) for name, weight in weights.items()}
+        self.rates = {  # how often each user's impressions led to each action
+            action: rate(self.totals[f"{action} count"], self.totals["shown"], usual, OWN_PRIOR)
+            for action, usual in everyone.rates.items()
+        }
 
     @cached_property
     def matrix(self) -> Floats:
         return np.stack(list(self.weights.values()), axis=1)
-
-    @cached_property
-    def rates(self) -> dict[str, Floats]:
-        """How often each user's impressions led to each action."""
-        if not self.plan.impressions:
-            return {}
-        past, until, totals = self.context.past, rated_until(self.context), self.totals
-        return {
-            action: rate(totals[f"{action} count"], totals["shown"], overall_rate(past, until, action), OWN_PRIOR)
-            for action in self.plan.actions
-        }
 
     def mean(self, values: Array) -> Array:
         """The mean of a value over each user's signs of interest, NaN if there are none."""
@@ -113,7 +106,7 @@ class Tastes:
         yield from ((f"user:{action} rate", usual) for action, usual in self.rates.items())
         if self.context.past.timed:
             for name, events in (("last", history.offsets[1:] - 1), ("first", history.offsets[:-1])):
-                yield (f"user:days since {name}", lookup(self.ages, np.where(history.lengths > 0, events, -1), np.nan))
+                yield f"user:days since {name}", lookup(self.ages, np.where(history.lengths > 0, events, -1), np.nan)
         if self.plan.valued:
             yield "user:mean value", self.mean(history["value"])
 
@@ -141,7 +134,7 @@ class Tastes:
             yield from self._rates(f"item.{name}", sums, owners)
         for name in self.plan.amounts:
             usual = self.mean(np.arcsinh(history.attribute(name)))  # a logarithm that also takes zero
-            yield (f"user x item.{name}:above usual", np.arcsinh(context.item_values(candidates, name)) - usual[owners])
+            yield f"user x item.{name}:above usual", np.arcsinh(context.item_values(candidates, name)) - usual[owners]
         for name in self.plan.settings:
             field, width = f"scene.{name}", len(context.past.scene[name].values)
             theirs, ours = as_codes(history[field]), context.codes(field)[owners]

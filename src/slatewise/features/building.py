@@ -1,6 +1,5 @@
 """Making a Past from a data set, and taking it to and from plain arrays."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from slatewise.core.arrays import Array, Arrays, nested, pair_keys, within
-from slatewise.core.units import ALWAYS, NEVER, SECOND
+from slatewise.core.units import ALWAYS, NEVER, SECOND, wall_time
 from slatewise.data import names
 from slatewise.data.attributes import NUMERIC, Kind
 from slatewise.data.catalogue import Catalogue
@@ -48,7 +47,7 @@ def past_of(data: Dataset) -> Past:
         **{SCENE + name: domain.encode_column(events[SCENE + name]) for name, domain in scene.items()},
     }
     # Tables may be newer than the log. What they date ahead of today is in force from today.
-    latest = max(int(times[-1]), time.time_ns() // 1_000) if data.timed else int(times[-1])
+    latest = max(int(times[-1]), wall_time()) if data.timed else int(times[-1])
     user_attributes = _attributes(data.users, users, latest)
     item_attributes = _attributes(data.items, items, latest)
     debuts, listed = np.full(len(items), NEVER), np.zeros(len(items), np.bool_)

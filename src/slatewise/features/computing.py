@@ -8,20 +8,21 @@ from slatewise.core.arrays import Arrays
 from slatewise.core.candidates import Candidates
 from slatewise.features.affinity import Tastes
 from slatewise.features.context import Context
-from slatewise.features.counts import popularity, rates
+from slatewise.features.counts import Overall, popularity, rates
 from slatewise.features.descriptions import Features, distance, item_description, scene_description, user_description
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import FeatureTable
 
 
 def compute(context: Context, candidates: Candidates, plan: FeaturePlan) -> FeatureTable:
-    tastes, absent = Tastes(context, plan), np.full(len(candidates), np.nan, np.float32)
+    everyone = Overall.of(context, plan)
+    tastes, absent = Tastes(context, plan, everyone), np.full(len(candidates), np.nan, np.float32)
     request = chain(user_description(context, plan), scene_description(context, plan), tastes.activity())
     candidate = chain(
         item_description(context, candidates, plan),
         distance(context, candidates, plan),
         popularity(context, candidates, plan),
-        rates(context, candidates, plan),
+        rates(context, candidates, plan, everyone),
         tastes.for_item(candidates),
         tastes.for_kind(candidates),
         ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),

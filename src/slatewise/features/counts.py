@@ -1,5 +1,7 @@
 """Features that say how everyone has responded: decayed counts and rates by item, category and scene."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from slatewise.core.arrays import Array, Codes, Floats, Ints, as_codes
@@ -7,7 +9,6 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.units import HOUR
 from slatewise.features.context import Context
 from slatewise.features.descriptions import Features
-from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.timeline import HALF_LIVES
 
@@ -25,20 +26,22 @@ def rate(happened: Array, shown: Array, prior: Array | float, weight: float = PR
     return shrunk(happened, np.maximum(shown, happened), prior, weight)
 
 
-def rated_until(context: Context) -> Ints:
-    """Each request's time, or soon after the last impression: clicks alone would inflate every rate."""
-    times = context.requests.times
-    last = context.past.history(None, times, "shown", 1)
-    until = times.copy()
-    until[last.owners] = np.minimum(times[last.owners], last["time"] + HOUR)
-    return until
+class Overall(NamedTuple):
+    """Everyone's response to impressions, for each request."""
 
+    until: Ints  # the request's time, or soon after the last impression: clicks alone would inflate every rate
+    rates: dict[str, Floats]  # by action; empty where the model has no impressions
 
-def overall_rate(past: Past, times: Ints, action: str) -> Floats:
-    """How often impressions have led to the action."""
-    signals = f"action:{action}", "shown"
-    happened, shown = (past.tally(signal, times, {})[:, EVER] for signal in signals)
-    return rate(happened, shown, 0.5, 1)
+    @classmethod
+    def of(cls, context: Context, plan: FeaturePlan) -> "Overall":
+        past, times = context.past, context.requests.times
+        if not plan.impressions:
+            return cls(times, {})
+        last, until = past.history(None, times, "shown", 1), times.copy()
+        until[last.owners] = np.minimum(times[last.owners], last["time"] + HOUR)
+        shown = past.tally("shown", until, {})[:, EVER]
+        happened = {action: past.tally(f"action:{action}", until, {})[:, EVER] for action in plan.actions}
+        return cls(until, {action: rate(count, shown, 0.5, 1) for action, count in happened.items()})
 
 
 def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
@@ -60,19 +63,17 @@ def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> F
         yield "item:trend 30d/ever", shares[:, MONTHLY] / (shares[:, EVER] + 1e-7)
     if plan.valued:
         total, count = (past.tally(signal, times, {})[owners, EVER] for signal in ("value", "valued"))
-        yield ("item:mean value", shrunk(of_item("value")[:, EVER], of_item("valued")[:, EVER], total / (count + 1)))
+        yield "item:mean value", shrunk(of_item("value")[:, EVER], of_item("valued")[:, EVER], total / (count + 1))
     for action in () if plan.impressions else plan.actions:
         yield f"item:{action} share", of_item(f"action:{action}")[:, EVER] / (own[:, EVER] + 1)
 
 
-def rates(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
+def rates(context: Context, candidates: Candidates, plan: FeaturePlan, everyone: Overall) -> Features:
     """How often impressions of this item, of its kind, and in this scene led to each action."""
     if not plan.impressions:
         return
     past, owners = context.past, candidates.owners
-    until = rated_until(context)
-    times = until[owners]
-    overall = {action: overall_rate(past, until, action)[owners] for action in plan.actions}
+    times, overall = everyone.until[owners], {action: usual[owners] for action, usual in everyone.rates.items()}
     found: dict[str, dict[str, Floats]] = {}
 
     def by(keys: dict[str, Codes], priors: dict[str, Floats]) -> Features:

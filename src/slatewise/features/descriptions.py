@@ -28,7 +28,7 @@ def _described(name: str, domain: Domain, values: Doubles) -> Features:
         tags = domain.members().rows(as_codes(values))
         for slot in range(TAG_SLOTS):
             places = tags.offsets[:-1] + slot
-            yield (f"{name}.{slot + 1}", lookup(tags.indices, np.where(places < tags.offsets[1:], places, -1), -1))
+            yield f"{name}.{slot + 1}", lookup(tags.indices, np.where(places < tags.offsets[1:], places, -1), -1)
 
 
 def user_description(context: Context, plan: FeaturePlan) -> Features:

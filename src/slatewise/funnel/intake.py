@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from slatewise.core.errors import InputError
-from slatewise.core.units import DAY, spoken
+from slatewise.core.units import DAY, spoken, wall_time
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.journal import Entry
 from slatewise.data.live import Change, Event
@@ -36,7 +36,7 @@ def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str)
 
 def event_entries(events: Sequence[Event], past: Past, renames: Mapping[str, str]) -> list[Entry]:
     """No event is later than its arrival: one fast clock would otherwise put "now" ahead for everyone."""
-    now = time.time_ns() // 1_000
+    now = wall_time()
     simulated = past.trained_until > now  # a log that ends in the future has only its own events to go by
     now = past.now if simulated else now
     if len({event.action for event in events}.union(past.actions.names)) > MOST_ACTIONS:
@@ -55,7 +55,7 @@ def event_entries(events: Sequence[Event], past: Past, renames: Mapping[str, str
 
 def change_entries(changes: Sequence[Change], role: Literal["item", "user"], past: Past) -> list[Entry]:
     domains = {name: attribute.domain for name, attribute in past.entities(role)[1].items()}
-    entries, most, now = [], max(MOST_ATTRIBUTES, len(domains)), time.time_ns() // 1_000
+    entries, most, now = [], max(MOST_ATTRIBUTES, len(domains)), wall_time()
     for number, (change, made_up) in enumerate(zip(changes, _ids(len(changes)), strict=True)):
         values = change.model_dump(exclude_unset=True, exclude={str(role)})
         for given, value in values.items():

@@ -67,7 +67,7 @@ class Table:
         self.weights[:, :width] = SPREAD * random.standard_normal((rows, width), np.float32)
         self._moments = np.zeros((rows, 2, width + outputs), np.float32)
         self._slots, self._touched = np.full(rows, -1, np.int32), np.empty(rows + 1, np.int32)
-        self._sums = np.zeros_like(self.weights)  # only the first rows are ever written, so the rest cost nothing
+        self._sums = np.zeros(self.weights.shape, np.float32)  # rows never written take no memory
         self._steps = 0
 
     def step(self, gradients: Sequence[tuple[Codes, Floats, Floats]], rate: float, decay: float = 0) -> None:

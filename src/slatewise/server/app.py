@@ -1,7 +1,6 @@
 """The endpoints. Each runs on the event loop: a worker is one thread, and more load takes more workers."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -13,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from slatewise.core.errors import InputError, findings
+from slatewise.core.units import wall_time
 from slatewise.data.live import Event, ItemChange, UserChange
 from slatewise.funnel.feeds import Ask, Feed
 from slatewise.funnel.recommender import Kind, Recommender
@@ -78,7 +78,7 @@ def _served(ask: Ask, feed: Feed, model: Recommender) -> dict[str, Any]:
     """What later learning needs to know of a page. Every choice is certain, as nothing here draws lots."""
     return ask.model_dump(include={"user", "query", "context", "filter"}, exclude_none=True) | {
         "request_id": feed.request_id,
-        "time": time.time_ns() // 1_000,
+        "time": wall_time(),
         "model": feed.model,
         "position": model.position,
         "as_of": model.past.now,
