@@ -75,6 +75,8 @@ def main() -> None:
                 python = sys.executable if name == "slatewise" else peers
                 command = [python, HERE / "wide_deep_contenders.py", name, mode, data, answers]
                 environment = os.environ | (ALLOCATOR if mode == "tuned" else {})
+                if name != "slatewise":  # importing Slatewise set this, and it is no part of a peer
+                    del environment["GOMP_SPINCOUNT"]
                 done = subprocess.run(command, env=environment, capture_output=True, text=True)
                 if done.returncode:
                     sys.exit(done.stderr)

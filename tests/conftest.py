@@ -8,7 +8,10 @@ import logs
 import pytest
 from hypothesis import HealthCheck, settings
 
+import slatewise as sw
 from slatewise.funnel.recommender import Recommender
+from slatewise.simulator.blueprint import Blueprint
+from slatewise.simulator.files import write_world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -53,4 +56,15 @@ def public_data():
     folder = TESTS.parent.parent / "shared" / "data"
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def market(tmp_path_factory):
+    """A simulated world's files in "world", and in "shop" a model trained on them that has an experiment."""
+    folder = tmp_path_factory.mktemp("market")
+    write_world(Blueprint(users=400, items=2_400, days=25, visits=0.4), folder / "world")
+    arms = {"learnt": {}, "articles": {"layout": {"use": "fixed", "template": ["article"]}, "ranker": "none"}}
+    data = sw.load(*(folder / "world" / f"{name}.csv" for name in ("events", "items", "users")))
+    sw.train(data, effort="quick", experiment={"name": "pages", "arms": arms}, progress=False).save(folder / "shop")
     return folder

@@ -67,6 +67,45 @@ def impression_rows(pages=3_000, size=5, rate=0.15, signal=True, seed=0):
     )
 
 
+def searches(**options):
+    """Purchases, each made under a query for "thing" or for its item's colour."""
+    rows = purchases(**options)
+    colours = np.array(COLOURS)[[group_of(item) for item in rows.item]]
+    return rows.assign(query=np.where(rows.time % 2, "thing", colours))
+
+
+TYPES = ["product", "article", "video"]
+
+
+def mixed_catalogue():
+    """Item `iN` has type `N % 3`. Content is about the product just before it."""
+    numbers = np.arange(GROUPS * PER_GROUP)
+    about = np.where(numbers % 3, [f"i{number - number % 3}" for number in numbers], None)
+    return catalogue().assign(type=np.array(TYPES)[numbers % 3], product=about)
+
+
+def mixed_pages(chance, pages=3_000, size=6, shares=(1 / 3,) * 3, seed=0):
+    """Searches for a colour. `chance(rows)` gives click rates from user, group, slot, type and previous type."""
+    random = np.random.default_rng(seed)
+    page = np.arange(pages).repeat(size)
+    rows = pd.DataFrame({"slot": np.tile(np.arange(size), pages), "type": random.choice(3, len(page), p=shares)})
+    rows["user"], rows["group"] = random.integers(0, 90, pages)[page], random.integers(0, GROUPS, pages)[page]
+    rows["previous"] = rows.type.shift(fill_value=-1).where(rows.slot > 0, -1)
+    first = -(-rows.group * PER_GROUP // 3) * 3
+    item = first + 3 * ((random.integers(0, 12, pages)[page] + rows.slot) % 12) + rows.type
+    return pd.DataFrame(
+        {
+            "user": [f"u{number}" for number in rows.user],
+            "item": [f"i{number}" for number in item],
+            "time": START + 600 * page,
+            "request_id": page,
+            "slot": rows.slot,
+            "query": np.array(COLOURS)[rows.group],
+            "click": (random.random(len(rows)) < chance(rows)).astype(int),
+        }
+    )
+
+
 def train(events, items=None, labels=(), **settings):
     return sw.train(sw.load(events, items, labels=labels), progress=False, **{"effort": "quick"} | settings)
 
@@ -76,9 +115,9 @@ def past_from(rows, items=None, users=None, columns=("user", "item", "time"), **
     return past_of(sw.load(events, items, users, **reading))
 
 
-def asking(past, *users, time=None, repeats=True):
+def asking(past, *users, time=None, repeats=True, query=""):
     times = np.full(len(users), past.now if time is None else time)
-    return Context(past, Requests(past.users.codes(users), times), repeats)
+    return Context(past, Requests(past.users.codes(users), times, queries=np.full(len(users), query, object)), repeats)
 
 
 def named(past, candidates, request=0):

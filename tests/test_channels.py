@@ -1,5 +1,8 @@
 """The contract of every registered channel, then the mechanism of each."""
 
+from dataclasses import replace
+from functools import partial
+
 import logs
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from logs import asking, named, past_from
 from slatewise.core.registry import built_ins
 from slatewise.core.units import SECOND
 from slatewise.data.journal import Entry
+from slatewise.features.context import Context
 from slatewise.features.updates import apply
 from slatewise.recall.als import Als, fold_in
 from slatewise.recall.buy_again import BuyAgain
@@ -27,7 +31,13 @@ def channel(request):
 
 @pytest.fixture
 def past():
-    return past_from(logs.purchases(), logs.catalogue())
+    return past_from(logs.searches(), logs.catalogue())
+
+
+@pytest.fixture
+def ask(channel):
+    """Search channels are asked for what every item is."""
+    return partial(asking, query="thing" if channel.searches else "")
 
 
 def happen(past, *pairs):
@@ -39,41 +49,46 @@ def top(channel, past, user, k=10, **options):
     return named(past, channel.fitted(past).recall(asking(past, user, **options), k))
 
 
-def test_a_batch_equals_its_requests_alone(channel, past):
+def test_a_batch_equals_its_requests_alone(channel, past, ask):
     fitted, users = channel.fitted(past), ["u1", "stranger", "u2", "u1"]
-    together = fitted.recall(asking(past, *users), 20)
+    together = fitted.recall(ask(past, *users), 20)
     assert together.lengths[0] > 0
     for number, user in enumerate(users):
-        alone, same = fitted.recall(asking(past, user), 20), together.of_requests(np.array([number]))
+        alone, same = fitted.recall(ask(past, user), 20), together.of_requests(np.array([number]))
         assert (alone.items.tolist(), alone.scores.tolist()) == (same.items.tolist(), same.scores.tolist())
         assert len(set(alone.items)) == len(alone) <= 20
         assert np.isfinite(alone.scores).all()
-    assert len(fitted.recall(asking(past), 20)) == 0
+    assert len(fitted.recall(ask(past), 20)) == 0
 
 
-def test_excluded_items_are_not_returned(channel, past):
-    context = asking(past, "u1", "u2", repeats=False)
-    assert not channel.fitted(past).recall(context, 500).among(context.history.sparse).any()
+def test_excluded_items_are_not_returned(channel, past, ask):
+    had = ask(past, "u1", "u2")
+    context = Context(past, replace(had.requests, exclude=had.history.sparse))
+    assert not channel.fitted(past).recall(context, 500).among(had.history.sparse).any()
 
 
-def test_one_event_or_none_is_enough_to_fit_on(channel):
+def test_one_event_or_none_is_enough_to_fit_on(channel, ask):
     past = past_from([("u", "a", 10)], pd.DataFrame({"item": ["a"], "brand": ["x"]}))
     for view in (past, past.until(0)):
-        assert set(named(past, channel.fitted(view).recall(asking(view, "u"), 5))) <= {"a"}
+        assert set(named(past, channel.fitted(view).recall(ask(view, "u"), 5))) <= {"a"}
 
 
-def test_events_from_a_moment_ago_count_for_a_user_it_never_saw(channel, past):
+def test_events_from_a_moment_ago_count_for_a_user_it_never_saw(channel, past, ask):
     fitted = channel.fitted(past)
-    before = named(past, fitted.recall(asking(past, "new"), 10))
+    before = named(past, fitted.recall(ask(past, "new"), 10))
     happen(past, ("new", "i81"), ("new", "i82"), *((f"other{number}", "launch") for number in range(150)))
-    after = named(past, fitted.recall(asking(past, "new"), 10))
+    if channel.name == "query":  # which reads descriptions, not events
+        apply(past, [Entry("", "item", {"item": f"x{n}", "attributes": {"title": "thing"}}) for n in range(10)])
+        assert named(past, fitted.recall(ask(past, "new"), 10)) == [f"x{n}" for n in range(10)]
+        return
+    after = named(past, fitted.recall(ask(past, "new"), 10))
     assert after != before
     assert logs.share_in(2, after) >= 0.8 if channel.personal else after[0] == "launch"
 
 
 def test_nothing_after_the_cut_off_changes_what_is_fitted(channel):
-    events, cutoff = logs.purchases(), logs.START + 70 * logs.DAY
-    altered = pd.concat([events[events.time < cutoff], logs.purchases(seed=1).query("time >= @cutoff")])
+    events, cutoff = logs.searches(), logs.START + 70 * logs.DAY
+    altered = pd.concat([events[events.time < cutoff], logs.searches(seed=1).query("time >= @cutoff")])
     first, second = (channel.fit(past_from(log, logs.catalogue()).until(cutoff * SECOND)) for log in (events, altered))
     np.testing.assert_equal(first, second)
 

@@ -81,6 +81,14 @@ def test_train_prints_roles_takes_flags_and_scores_in_row_order(cli, tmp_path):
         ("recommend elsewhere --user u1", "not a model directory"),
         ("score shop short.csv", "short.csv, line 3"),
         ("score shop good.csv -o good.csv", "would be lost"),
+        ("train good.csv -o shop --layout pmdnn", '"type" column'),
+        ("train good.csv -o shop --reranker imab", "--layout"),
+        ("simulate -o good.csv", "cannot be written"),
+        ("simulate -o world --off bordom", 'Did you mean "boredom"'),
+        ("experiment shop", "has no experiment"),
+        ("experiment shop --world nowhere", "no simulated world"),
+        ("experiment shop --days 3", "needs --world"),
+        ("experiment --layout imab", "at least 2"),
         ("serve elsewhere", "not a model directory"),
     ],
 )
@@ -96,18 +104,23 @@ def test_bad_input_exits_2_with_its_cause_and_leaves_the_model_alone(cli, shop_d
     assert contents(shop_directory) == before
 
 
-def test_models_lists_every_channel_and_ranker(cli):
+def test_models_lists_every_channel_ranker_and_layout(cli):
     listed = json.loads(cli("models", "--json").stdout)
     assert all(list(model) == ["name", "stage", "needs", "paper"] for model in listed)
     stages = {model["name"]: model["stage"] for model in listed}
     channels = ["popular", "buy-again", "item-cf", "user-cf", "ease", "als", "fresh", "similar-content"]
-    assert (
-        dict.fromkeys(channels, "recall") | dict.fromkeys(["lr", "gbdt", "wide-deep"], "rank")
-    ).items() <= stages.items()
+    expected = dict.fromkeys([*channels, "query", "dssm"], "recall") | dict.fromkeys(
+        ["lr", "gbdt", "wide-deep"], "rank"
+    )
+    assert (expected | dict.fromkeys(["fixed", "imab", "thompson", "pmdnn"], "layout")).items() <= stages.items()
 
 
-def test_the_demo_shows_a_feed_following_two_clicks(cli, tmp_path):
+def test_the_demo_shows_mixed_searches_and_a_feed_following_two_clicks(cli, tmp_path):
     lines = cli("demo").stdout.splitlines()
-    assert lines[lines.index("The same visitor, after looking at a tent and a stove:") + 1].count("(camping)") >= 4
+    pages = [lines[number + 1 : number + 7] for number, line in enumerate(lines) if line.endswith(":")]
+    searches = [line for page in pages[:3] for line in page]
+    assert all("dress" in line for line in searches)
+    assert len({line.split()[0] for line in searches}) == 3
+    assert sum("tent" in line for line in pages[4]) >= 4 > sum("tent" in line for line in pages[3])
     assert lines[-2:] == ["Report: demo/report.html", "Serve it with: slatewise serve demo"]
     assert sw.open(tmp_path / "demo").stats()["live_events"] == 0

@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 import logs
 import pandas as pd
@@ -112,3 +114,18 @@ def test_a_newer_export_supersedes_only_what_it_covers(shop_directory):
     past = model.past
     assert past.attribute(past.items.codes(["i0", "i1"]), "price").tolist() == [99, 6]
     assert sorted(past.items.decode(logs.asking(past, "new").history.items)) == ["i7", "i8"]
+
+
+def test_a_directory_of_format_1_opens_whole_and_goes_on(tmp_path):
+    with tarfile.open(Path(__file__).parent / "stored" / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    sw.open(tmp_path / "old").save(tmp_path / "copy")
+    for name in ("old", "copy"):
+        model = sw.open(tmp_path / name)
+        first, last = model.served
+        feed = model.recommend("u1", 5)
+        assert [(pick.item, pick.score) for pick in feed] == [(pick["item"], pick["score"]) for pick in last["items"]]
+        assert (len(first["items"]), model.stats()["live_events"]) == (10, 1)
+        assert len(Dataset.open(directory.current(tmp_path / name) / "log").events) == 600
+        model.observe("u1", feed[0].item, request_id=feed.request_id, query="green")
+        assert feed[0].item not in items_of(model.recommend("u1"))

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import slatewise as sw
-from slatewise.simulator.shop import write_shop
+from slatewise.simulator.blueprint import Blueprint
+from slatewise.simulator.files import write_tables
 
 ROOT = Path(__file__).parent.parent
 
@@ -17,14 +18,14 @@ def examples(language):
 def test_every_python_example_runs_and_every_config_trains(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    files = write_shop(tmp_path, shoppers=300)
+    write_tables(Blueprint(users=250, items=2_400, days=30), tmp_path)
     for code in examples("python"):
         if module := re.match(r"# (\w+\.py)", code):
             Path(module[1]).write_text(code)
         else:
             exec(code, {})
-    assert capsys.readouterr().out.count("sku-") == 10
+    assert len(re.findall(r"^(product|article|video)-\d+ ", capsys.readouterr().out, re.MULTILINE)) == 10
+    data = sw.load("events.csv", "items.csv", labels=["click", "purchase"])
     for config in examples("toml"):
         Path("config.toml").write_text(config)
-        data = sw.load(*files, labels=["view", "purchase"])
         assert len(sw.train(data, "config.toml", effort="quick").recommend("shopper-1")) == 10

@@ -39,7 +39,7 @@ def test_an_event_today_with_unknown_everything_harms_no_one(shop):
     assert np.mean([len(set(old) & set(new)) for old, new in zip(before, after, strict=True)]) > 9
     assert not any("what" in feed for feed in after)
     feed = shop.recommend("who", context={"Country": "Mu"}, query="dress")
-    assert feed.notes == ["unknown Country", "query not used"]
+    assert feed.notes == ["unknown Country", "no match"]
     assert np.isfinite([pick.score for pick in feed]).sum() == 10
 
 

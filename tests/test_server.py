@@ -1,6 +1,5 @@
 """Against a real server process."""
 
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,12 +68,10 @@ def test_what_was_served_is_logged_and_its_features_can_be_recomputed(shop_direc
         client.post("/v1/events", json=[{"user": "new", "item": "i81"}])
         reply = client.post("/v1/recommend", json={"user": "new", "k": 3, "context": {"country": "Peru"}}).json()
         client.post("/v1/events", json=[{"user": "new", "item": "i2", "request_id": reply["request_id"]}])
-        client.process.send_signal(signal.SIGTERM)
-        client.process.wait(60)
-    journal = sw.open(shop_directory).journal
-    (page,) = journal.served()
+    opened = sw.open(shop_directory)
+    journal, (page,) = opened.journal, opened.served
     assert (page["request_id"], page["model"]) == (reply["request_id"], shop.trained.version)
-    assert page["items"] == [pick | {"probability": 1} for pick in reply["items"]]
+    assert page["items"] == reply["items"]
     shop.journal.append([journal.after(0)[1][: page["position"]]])
     assert [vars(pick) for pick in shop.recommend(page["user"], 3, context=page["context"])] == reply["items"]
 

@@ -1,5 +1,6 @@
 """Slatewise: from an event log to a served, personalised feed."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,19 @@ if TYPE_CHECKING:
     from slatewise.core.stages import Source as Source
     from slatewise.data.dataset import Dataset as Dataset
     from slatewise.data.dataset import load as load
+    from slatewise.experiments.analysis import experiment as experiment
     from slatewise.features.context import Context as Context
     from slatewise.features.past import Past as Past
     from slatewise.funnel.recommender import Recommender as Recommender
     from slatewise.funnel.recommender import open as open
+    from slatewise.page.layout import Layout as Layout
+    from slatewise.page.layout import Preferences as Preferences
+    from slatewise.simulator.files import simulate as simulate
     from slatewise.training.run import train as train
+
+# GNU OpenMP's threads wait for each other by spinning, by default for so long that on a busy machine LightGBM runs
+# a hundred times slower. It reads this when it is loaded.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 # Imported on first use, so that `slatewise --help` is instant and a server never loads torch.
 _HOMES = {
@@ -24,9 +33,12 @@ _HOMES = {
     "core.errors": ["InputError"],
     "core.stages": ["Arranger", "Filter", "Scorer", "Source"],
     "data.dataset": ["Dataset", "load"],
+    "experiments.analysis": ["experiment"],
     "features.context": ["Context"],
     "features.past": ["Past"],
     "funnel.recommender": ["Recommender", "open"],
+    "page.layout": ["Layout", "Preferences"],
+    "simulator.files": ["simulate"],
     "training.run": ["train"],
 }
 

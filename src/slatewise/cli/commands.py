@@ -16,6 +16,9 @@ app = Typer(
 Model = Annotated[Path, Argument(metavar="DIR", help="A model directory.")]
 Output = Annotated[Path | None, Option("-o", "--output", help="A CSV file; standard output by default.")]
 Encoding = Annotated[str | None, Option(help="Of text files, such as cp1252 or utf-16.")]
+Size = Annotated[Literal["small", "medium", "large"] | None, Option(help="Of the simulated world; small by default.")]
+Off = Annotated[str | None, Option(metavar="EFFECT,...", help="Effects to switch off in the simulated world.")]
+Effort = Annotated[Literal["quick", "standard", "thorough"] | None, Option(help="How much to try.")]
 Stage = Annotated[str | None, Option(metavar="NAME", help='A name, package.module:Class, or "none".')]
 
 
@@ -26,7 +29,7 @@ def train(
     items: Annotated[Path | None, Option(help="A table of items and their attributes.")] = None,
     users: Annotated[Path | None, Option(help="A table of users and their attributes.")] = None,
     config: Annotated[Path | None, Option(help="A slatewise.toml; flags win over it.")] = None,
-    effort: Annotated[Literal["quick", "standard", "thorough"] | None, Option(help="How much to try.")] = None,
+    effort: Effort = None,
     seed: int | None = None,
     encoding: Encoding = None,
     time_format: Annotated[str | None, Option(help='Such as "%d/%m/%Y %H:%M".')] = None,
@@ -68,7 +71,7 @@ def recommend(
     directory: Model,
     user: Annotated[str | None, Option(help="One user.")] = None,
     users: Annotated[Path | None, Option("--for", metavar="FILE", help="A table with a user column.")] = None,
-    query: Annotated[str | None, Option(help="For channels that search.")] = None,
+    query: Annotated[str | None, Option(help="Search for this.")] = None,
     k: Annotated[int, Option("-k", help="Items in each feed.")] = 10,
     output: Output = None,
     encoding: Encoding = None,
@@ -90,7 +93,7 @@ def recommend(
 @app.command()
 def score(
     directory: Model,
-    rows: Annotated[Path, Argument(help="A table of user and item, and optionally time and context.")],
+    rows: Annotated[Path, Argument(help="A table of user and item, and optionally time, query and context.")],
     output: Output = None,
     encoding: Encoding = None,
 ) -> None:
@@ -119,15 +122,50 @@ def serve(
 
 @app.command()
 def models(json: Annotated[bool, Option("--json", help="As a JSON list.")] = False) -> None:
-    """List the channels and rankers."""
+    """List the channels, rankers and layouts."""
     from slatewise.cli import display
 
     display.models(json)
 
 
 @app.command()
+def simulate(
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where to write the files.")],
+    seed: int = 0,
+    size: Size = None,
+    off: Off = None,
+) -> None:
+    """Write the log and catalogues of a simulated marketplace."""
+    from slatewise.cli import display, flags
+    from slatewise.simulator.files import simulate
+
+    display.simulated(simulate(output, size or "small", seed, flags.names(off)), output)
+
+
+@app.command()
+def experiment(
+    directory: Annotated[Path | None, Argument(metavar="[DIR]", help="A model that has an experiment.")] = None,
+    world: Annotated[Path | None, Option(metavar="DIR", help="Play this simulated world against the model.")] = None,
+    url: Annotated[str | None, Option(help="With --world: play against this server of the model.")] = None,
+    days: Annotated[int | None, Option(min=1, max=60, help="Simulated days to play; 7 by default.")] = None,
+    layout: Annotated[str | None, Option(metavar="NAME,...", help="With no model: an arm for each layout.")] = None,
+    config: Annotated[Path | None, Option(help="With no model: a slatewise.toml that names the arms.")] = None,
+    effort: Effort = None,
+    seed: int | None = None,
+    size: Size = None,
+    off: Off = None,
+    json: Annotated[bool, Option("--json", help="As JSON.")] = False,
+) -> None:
+    """Read a model's live A/B test. With --world, or with no model, run one in the simulator."""
+    from slatewise.cli import experiments
+
+    training = {"layout": layout, "config": config, "effort": effort, "seed": seed, "size": size, "off": off}
+    experiments.show(experiments.run(directory, world, url, days, training), json)
+
+
+@app.command()
 def demo(output: Annotated[Path, Option("-o", "--output", metavar="DIR")] = Path("demo")) -> None:
-    """Generate a small shop, train on it, and show a few feeds."""
+    """Simulate a small marketplace, train on it, and show a few pages."""
     from slatewise.cli.demo import run_demo
 
     run_demo(output)

@@ -39,6 +39,15 @@ def trained(model: "Recommender", directory: Path) -> None:
     print(f"Serve it with: {shlex.join([_command(), 'serve', str(directory)])}")
 
 
+def simulated(about: dict[str, Any], folder: Path) -> None:
+    print("Simulated " + ", ".join(f"{count:,} {action}s" for action, count in about["events"].items()))
+    print(
+        "Expected clicks per page: " + ", ".join(f"{name} {value}" for name, value in about["clicks_per_page"].items())
+    )
+    events, items, users = (str(folder / f"{name}.csv") for name in ("events", "items", "users"))
+    print(f"Train with: {shlex.join([_command(), 'train', events, '--items', items, '--users', users, '-o', 'shop'])}")
+
+
 def _command() -> str:
     """This program, as the user can type it."""
     return sys.argv[0] if sys.argv[0].endswith("/slatewise") and not which("slatewise") else "slatewise"
@@ -47,7 +56,7 @@ def _command() -> str:
 def models(as_json: bool) -> None:
     from slatewise.core.registry import built_ins
 
-    parts = [part for stage in ("recall", "rank") for part in built_ins(stage).values()]
+    parts = [part for stage in ("recall", "rank", "layout") for part in built_ins(stage).values()]
     if as_json:
         print(
             json.dumps(

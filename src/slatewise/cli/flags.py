@@ -15,3 +15,7 @@ def roles(values: list[str]) -> dict[str, list[str]]:
     for role, name in pairs(values, "--column", "item=StockCode"):
         columns.setdefault(role.lower(), []).append(name)
     return columns
+
+
+def names(value: str | None) -> list[str]:
+    return [name.strip() for name in (value or "").split(",") if name.strip()]

@@ -75,3 +75,9 @@ def count_within(groups: Array) -> Ints:
 def pair_keys(first: Array, second: Array) -> Ints:
     """One sortable integer for each pair of codes."""
     return np.asarray((first.astype(np.int64) << 32) + second)
+
+
+def found_in(keys: Array, wanted: Array) -> Ints:
+    """Where each wanted value stands among sorted keys, or -1."""
+    places = keys.searchsorted(wanted)
+    return np.where((places < len(keys)) & (lookup(keys, places, 0) == wanted), places, -1)

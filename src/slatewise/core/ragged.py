@@ -1,6 +1,6 @@
 """Lists of lists, held as values and offsets: list `r` is `values[offsets[r]:offsets[r + 1]]`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
@@ -100,6 +100,16 @@ class Sparse(NamedTuple):
     @classmethod
     def empty(cls, rows: int) -> Self:
         return cls.of(np.zeros(rows + 1), np.zeros(0))
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Array]) -> Self:
+        return cls.of(offsets_of(np.array([len(row) for row in rows], np.int64)), np.concatenate([[], *rows]))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sparse"]) -> Self:
+        """The rows of each part, one part after another."""
+        lengths, indices, values = zip(*((lengths_of(part.offsets), *part[1:]) for part in parts), strict=True)
+        return cls.of(offsets_of(np.concatenate(lengths)), np.concatenate(indices), np.concatenate(values))
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> Self:

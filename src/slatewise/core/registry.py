@@ -20,7 +20,8 @@ HOMES = {
     "filter": ("slatewise.funnel",),
     "scorer": ("slatewise.rank",),
     "rank": ("slatewise.rank", "slatewise.models"),
-    "arranger": (),
+    "arranger": ("slatewise.page",),
+    "layout": ("slatewise.page",),
 }
 
 
@@ -30,7 +31,8 @@ def built_ins(stage: str) -> dict[str, type[Part]]:
     for home in HOMES[stage]:
         for module in pkgutil.iter_modules(importlib.import_module(home).__path__, f"{home}."):
             for _, part in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
-                if issubclass(part, Part) and vars(part).get("name") and part.stage == stage:
+                stages = [vars(base).get("stage") for base in part.__mro__]  # a layout is also an arranger
+                if issubclass(part, Part) and vars(part).get("name") and stage in stages:
                     found[part.name] = part
     return dict(sorted(found.items()))
 

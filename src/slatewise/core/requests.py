@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any
 
-from slatewise.core.arrays import Array, Arrays, Codes, Ints
+from slatewise.core.arrays import Array, Codes, Ints
 from slatewise.core.ragged import Sparse
 
 
@@ -16,12 +16,18 @@ class Requests:
     times: Ints
     scene: Mapping[str, Array] = field(default_factory=dict)  # numbers or category codes; NaN if not given
     exclude: Sparse | None = None  # the items that each request must not be given
-    query: str | None = None
+    queries: Array | None = None  # text, with "" for none
+    earlier: Sparse | None = None  # the items on the pages before this one, in order
+    names: Array | None = None  # the users' ids, which even unknown users have; "" for none
+    arm: str = ""  # of the experiment, for the whole batch
 
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, rows: Ints) -> Self:
-        scene: Arrays = {name: values[rows] for name, values in self.scene.items()}
-        exclude = None if self.exclude is None else self.exclude.rows(rows)
-        return replace(self, users=self.users[rows], times=self.times[rows], scene=scene, exclude=exclude)
+    def take(self, rows: Ints) -> "Requests":
+        def some(values: Any) -> Any:
+            return None if values is None else values.rows(rows) if isinstance(values, Sparse) else values[rows]
+
+        optional = {name: some(getattr(self, name)) for name in ("exclude", "queries", "earlier", "names")}
+        scene = {name: values[rows] for name, values in self.scene.items()}
+        return replace(self, users=self.users[rows], times=self.times[rows], scene=scene, **optional)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slatewise.core.arrays import Codes, Floats, Ints, compiled
+from slatewise.core.arrays import Codes, Floats, Ints, Mask, compiled
 
 
 @compiled
@@ -51,3 +51,15 @@ def strongest_of_each(offsets: Ints, ids: Codes, scores: Floats, k: int) -> tupl
             positions[kept[row] + rank] = start + best[rank]
         kept[row + 1] = kept[row] + len(best)
     return kept, positions[: kept[-1]]
+
+
+@compiled
+def leaders(offsets: Ints, ids: Codes, scores: Floats, groups: Codes, quota: int) -> Mask:
+    """Marks, in each list, the `quota` best of each group. Groups are few, and numbered from 0."""
+    marked = np.zeros(len(ids), np.bool_)
+    for row in range(len(offsets) - 1):
+        start, stop = offsets[row], offsets[row + 1]
+        for group in range(groups[start:stop].max() + 1 if quota and stop > start else 0):
+            members = start + np.flatnonzero(groups[start:stop] == group)
+            marked[members[strongest(scores[members], ids[members], quota)]] = True
+    return marked

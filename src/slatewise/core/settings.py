@@ -51,6 +51,32 @@ class DataSettings(Section):
     actions: dict[str, Annotated[str, Field(min_length=1)]] = {}  # the log's own names, and what to read them as
 
 
+Depth = Annotated[int, Field(ge=1, le=10_000)]
+Title = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class Arm(Section):
+    """A variant of the funnel: what it does not name, it has in common with the rest of the config."""
+
+    share: FiniteFloat = Field(1, gt=0, description="Of the users, against the other arms' shares.")
+    depth: Depth | None = None
+    shortlist: Depth | None = None
+    recall: Specs | None = None
+    filters: Specs | None = None
+    ranker: Spec | None = None
+    value: dict[str, FiniteFloat] | None = None
+    scorers: Specs | None = None
+    reranker: Spec | None = None
+    layout: Spec | None = None
+
+
+class Experiment(Section):
+    """An A/B test. The first arm is the control, and a new name deals the users out anew."""
+
+    name: Title
+    arms: dict[Title, Arm] = Field(min_length=2, max_length=20)
+
+
 class Settings(Section):
     """How to build the funnel."""
 
@@ -58,8 +84,8 @@ class Settings(Section):
     effort: Effort = "standard"
     seed: int = Field(0, ge=0, lt=2**31)
     repeats: bool | None = None
-    depth: int = Field(200, ge=1, le=10_000)
-    shortlist: int = Field(100, ge=1, le=10_000)
+    depth: Depth = 200
+    shortlist: Depth = 100
     data: DataSettings = DataSettings()
     recall: Specs | None = None
     filters: Specs = []
@@ -67,7 +93,8 @@ class Settings(Section):
     value: dict[str, FiniteFloat] | None = None
     scorers: Specs = []
     reranker: Spec = NONE
-    layout: Spec = NONE
+    layout: Spec | None = None
+    experiment: Experiment | None = None
 
     @classmethod
     def read(cls, path: str | PathLike[str] | None) -> Self:

@@ -1,5 +1,6 @@
 """The four roles of a funnel. A stage declares its settings as fields, and what it learns as arrays."""
 
+import pkgutil
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -37,11 +38,19 @@ class Part(BaseModel):
 class Stage(Part):
     """A part that runs for each request."""
 
+    # The import path of a function `(stage, past)` that does the fitting, where that needs torch: a server
+    # imports the stage, and must not import torch with it.
+    teacher: ClassVar[str | None] = None
+
     learned: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+
+    def lacks(self, past: "Past") -> str | None:
+        """What the data would need for this stage to work, if anything."""
+        return None
 
     def fit(self, past: "Past") -> Arrays:
         """Learn from the past. The arrays are saved with the model, and come back as `self.learned`."""
-        return {}
+        return pkgutil.resolve_name(self.teacher)(self, past) if self.teacher else {}
 
     def fitted(self, past: "Past") -> Self:
         return self.changed(learned=self.fit(past))
@@ -51,7 +60,8 @@ class Source(Stage):
     """Finds candidates."""
 
     stage = "recall"
-    personal: ClassVar[bool] = True  # whether its list depends on the user
+    personal: ClassVar[bool] = True  # whether its list depends on who asks, or for what
+    usual_weight: ClassVar[float] = 1  # in the blend, where nothing could be tuned
     least_weight: ClassVar[float] = 0.01  # in the blend, so that it can order what the others are silent on
     costly: ClassVar[bool] = False  # whether quick training should fit it only once for each window
 
@@ -59,11 +69,12 @@ class Source(Stage):
 
     @property
     def say(self) -> float:
-        return 1 if self.weight is None else max(self.weight, self.least_weight)
+        return self.usual_weight if self.weight is None else max(self.weight, self.least_weight)
 
-    def lacks(self, past: "Past") -> str | None:
-        """What the data would need for this source to work, if anything."""
-        return None
+    @property
+    def searches(self) -> bool:
+        """Whether it finds what a request's query asks for."""
+        return "query" in self.needs
 
     def choices(self, past: "Past") -> Mapping[str, tuple[Any, ...]]:
         """Values worth trying for each setting that acts when a request is answered."""

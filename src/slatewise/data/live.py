@@ -14,6 +14,7 @@ from slatewise.data.names import DEFAULT_ACTION
 from slatewise.data.times import EARLIEST, LATEST, MISSING, from_numbers
 
 LONGEST_ID = 1_000
+LONGEST_QUERY = 1_000
 LONGEST_TEXT = 20_000
 
 
@@ -40,6 +41,7 @@ Id = Annotated[Name, BeforeValidator(_decimal_string), WithJsonSchema({"type": [
 Time = Annotated[int, BeforeValidator(as_time), WithJsonSchema({"type": ["string", "number"]})]
 Number = Annotated[float, Field(strict=True, gt=-1e30, lt=1e30)]
 Text = Annotated[StrictStr, Field(max_length=LONGEST_TEXT)]
+Query = Annotated[str, Field(max_length=LONGEST_QUERY)]
 Integer = Annotated[int, Field(strict=True, gt=-(10**30), lt=10**30)]
 Scalar = Number | Integer | StrictBool | Text
 Value = Scalar | Annotated[list[Scalar], Field(max_length=1_000)] | None
@@ -56,9 +58,10 @@ class Event(BaseModel):
     item: Id
     action: Annotated[Id, BeforeValidator(lambda name: DEFAULT_ACTION if name is None else name)] = DEFAULT_ACTION
     time: Time | None = Field(None, description="When it happened; by default, when it arrives.")
-    request_id: Id | None = None
+    request_id: Id | None = Field(None, description="Of the page it was on, which supplies slot, query and context.")
     slot: int | None = Field(None, ge=0, lt=2**24)
     value: float | None = Field(None, gt=-ABSURD, lt=ABSURD)
+    query: Query | None = None
     context: Scene | None = None
 
 

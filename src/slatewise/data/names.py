@@ -71,6 +71,8 @@ TAGS = _names("tag tags genre genres categories keywords topics")
 ATTRIBUTES = TEXT | _names("category categoryid categorycode genre genres brand department seller author")
 
 # In item and user tables.
+MEDIA = _names("image img picture photo thumbnail url link", ("", "s", "url", "urls", "path", "file"))
+LINKS = _names("product item sku related relateditem relatedproduct about", ("", "s", "id", "ids"))  # to other items
 CHANGED = _names("validfrom updatedat changedat asof time timestamp")
 CREATED = _names("created published released added uploaded listed", ("", "at", "on", "date")) | _names(
     "releasedate publishdate publishtime uploaddate uploaddt dateadded"
@@ -95,6 +97,7 @@ _UNWANTED = _names(
     "unfollow unsubscribe notinterested thumbsdown removefromcart"
 )
 _OUTCOMES = _names("click like purchase buy conversion convert cart addtocart follow share")
+_PURCHASES = _names("purchase purchased buy bought conversion convert order ordered transaction")
 _KNOWN = _SHOWN | _UNWANTED | _OUTCOMES | _names("view play watch")
 
 
@@ -128,6 +131,10 @@ def renamed(action: str, renames: Mapping[str, str]) -> str:
 def is_outcome(column: str) -> bool:
     """Whether a column's name is that of a usual label."""
     return stem(column) in _OUTCOMES | {"label", "target"} or plain(column) in ROLES["action"][0]
+
+
+def is_purchase(action: str) -> bool:
+    return meaning(action) == Meaning.WANTED and not _PURCHASES.isdisjoint([stem(action), *words(action)])
 
 
 def is_action(cell: str) -> bool:

@@ -19,6 +19,7 @@ EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND  # the yea
 SPREADSHEET_DAYS = (32_874, 73_051)  # 1990 to 2100, as spreadsheets count days
 SPREADSHEET_EPOCH = 25_569
 
+_SIZES, _SCALES = np.array([1e11, 1e14, 1e17]), np.array([1e6, 1e3, 1, 1e-3])
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{4}|[A-Z][a-z]+ \d\d?, \d{4})([T ].*)?$"
 _NUMBER = r"^-?(\d+|\d{1,3}([ ,.]\d{3})+)([.,]\d+)?([eE]\+?\d+)?$"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?)?$"
@@ -32,9 +33,7 @@ _MONTH_FIRST = ("%m %d %y", "%m %d %Y")
 
 def from_numbers(numbers: Doubles) -> Ints:
     """Seconds, milliseconds, microseconds or nanoseconds since 1970, each told by its size."""
-    size = np.abs(numbers)
-    scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1], 1e-3)
-    scaled = np.rint(numbers * scale)
+    scaled = np.rint(numbers * _SCALES[_SIZES.searchsorted(np.abs(numbers), "right")])
     return np.where((scaled >= EARLIEST) & (scaled <= LATEST), scaled, MISSING).astype(np.int64)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from slatewise.core.arrays import Array, Arrays, nested, pair_keys, within
+from slatewise.core.arrays import Array, Arrays, lookup, nested, pair_keys, within
 from slatewise.core.units import ALWAYS, NEVER, SECOND, wall_time
 from slatewise.data import names
 from slatewise.data.attributes import NUMERIC, Kind
@@ -19,10 +19,11 @@ from slatewise.features.attribute import Attribute, changes
 from slatewise.features.clock import Clock
 from slatewise.features.domain import Domain
 from slatewise.features.log import Log, Segment
-from slatewise.features.past import NO_PAGE, Past
+from slatewise.features.past import NO_PAGE, NO_QUERY, Past
+from slatewise.features.text import normal
 
 ATTRIBUTES = ("item_attributes", "user_attributes")
-VOCABULARIES = ("users", "items", "actions")
+VOCABULARIES = ("users", "items", "actions", "queries")
 
 
 def past_of(data: Dataset) -> Past:
@@ -36,6 +37,10 @@ def past_of(data: Dataset) -> Past:
         return events[name] if name in events.column_names else pa.nulls(len(events), kind)
 
     times, user_codes = np.array(events["time"]), users.encode(events["user"])
+    typed = optional("query", pa.string())
+    spellings = Vocabulary.of(typed)
+    spelt = [normal(query) for query in spellings.names]
+    queries = Vocabulary(sorted(set(spelt) - {""}))
     requests = ranks(optional("request", pa.string()))
     columns = {
         "user": user_codes,
@@ -43,6 +48,7 @@ def past_of(data: Dataset) -> Past:
         "action": actions.encode(events["action"]),
         "time": times,
         "page": np.where(requests < 0, NO_PAGE, pair_keys(user_codes, requests)),
+        "query": lookup(queries.codes(spelt), spellings.encode(typed), NO_QUERY),
         **{name: np.array(optional(name, pa.float64()), np.float32) for name in ("value", "slot")},
         **{SCENE + name: domain.encode_column(events[SCENE + name]) for name, domain in scene.items()},
     }
@@ -65,6 +71,7 @@ def past_of(data: Dataset) -> Past:
         users=users,
         items=items,
         actions=actions,
+        queries=queries,
         events=Log(Segment(columns)),
         item_attributes=item_attributes,
         user_attributes=user_attributes,

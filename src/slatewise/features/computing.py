@@ -8,7 +8,7 @@ from slatewise.core.arrays import Arrays
 from slatewise.core.candidates import Candidates
 from slatewise.features.affinity import Tastes
 from slatewise.features.context import Context
-from slatewise.features.counts import Overall, popularity, rates
+from slatewise.features.counts import Overall, popularity, query_shares, rates
 from slatewise.features.descriptions import Features, distance, item_description, scene_description, user_description
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import FeatureTable
@@ -23,6 +23,7 @@ def compute(context: Context, candidates: Candidates, plan: FeaturePlan) -> Feat
         distance(context, candidates, plan),
         popularity(context, candidates, plan),
         rates(context, candidates, plan, everyone),
+        query_shares(context, candidates, plan),
         tastes.for_item(candidates),
         tastes.for_kind(candidates),
         ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),

@@ -89,10 +89,31 @@ def rates(context: Context, candidates: Candidates, plan: FeaturePlan, everyone:
                 yield f"{name}:{action} rate 1d", rate(happened[:, DAILY], shown[:, DAILY], lasting)
 
     yield from by({"item": candidates.items}, overall)
-    for name in plan.groups:
-        if past.item_attributes[name].domain.kind != "text":
-            yield from by({f"item.{name}": as_codes(context.item_values(candidates, name))}, overall)
+    groups = _groups(context, candidates, plan)
+    for field, codes in groups.items():
+        yield from by({field: codes}, overall)
+    if plan.queries:
+        query = {"query": context.query_codes[owners]}
+        yield from by(query, overall)
+        yield from by(query | {"item": candidates.items}, found["item"])
     for name in plan.settings:
         scene = {f"scene.{name}": context.codes(f"scene.{name}")[owners]}
         yield from by(scene, overall)
         yield from by(scene | {"item": candidates.items}, found[f"scene.{name}"])
+
+
+def _groups(context: Context, candidates: Candidates, plan: FeaturePlan) -> dict[str, Codes]:
+    names = [name for name in plan.groups if context.past.item_attributes[name].domain.kind != "text"]
+    return {f"item.{name}": as_codes(context.item_values(candidates, name)) for name in names}
+
+
+def query_shares(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
+    """How much of what was chosen under this query went to this item, and to its kind."""
+    if not plan.queries:
+        return
+    past, owners, times = context.past, candidates.owners, context.requests.times
+    chosen = past.tally("engaged", times, {"query": context.query_codes})[owners, EVER]
+    yield "query:count", chosen
+    for field, codes in ({"item": candidates.items} | _groups(context, candidates, plan)).items():
+        own = past.tally("engaged", times[owners], {"query": context.query_codes[owners], field: codes})[:, EVER]
+        yield f"query x {field}:share", own / (chosen + 1)

@@ -42,6 +42,9 @@ def user_description(context: Context, plan: FeaturePlan) -> Features:
 def scene_description(context: Context, plan: FeaturePlan) -> Features:
     for name in plan.scene:
         yield from _described(f"scene.{name}", context.past.scene[name], context.scene(name))
+    if plan.queries:
+        yield "query", np.maximum(context.query_codes, -1)
+        yield "query:words", np.array([len(query.split()) for query in context.queries], np.float32)
     # Examples drawn at cut-off times would teach a ranker which cut-off it is, not what mornings are like.
     if plan.impressions and context.past.timed:
         times = context.requests.times

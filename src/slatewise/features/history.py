@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Histories(ByRequest):
     """One list of events for each request, oldest first. A column is gathered when it is first read.
 
-    Columns: item, action, time, value, page, slot, and each `scene.NAME`.
+    Columns: item, action, time, value, page, slot, query, and each `scene.NAME`.
     """
 
     def __init__(self, past: "Past", parts: Sequence[tuple[Segment, Ints, Ints]], limit: int) -> None:

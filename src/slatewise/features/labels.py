@@ -10,7 +10,7 @@ from slatewise.core.ragged import Sparse, spans
 from slatewise.core.requests import Requests
 from slatewise.core.units import DAY, MINUTE, NEVER
 from slatewise.data.names import DEFAULT_ACTION, SCENE, Meaning, meaning
-from slatewise.features.past import NO_PAGE, Past
+from slatewise.features.past import NO_PAGE, NO_QUERY, Past
 from slatewise.features.timeline import Timeline
 from slatewise.features.windows import Window
 
@@ -77,6 +77,7 @@ def choices(past: Past, window: Window, labels: list[str], seed: int) -> Outcome
 
     Each active user asks at the cut-off. Those who act more than once ask again just after one of their
     events, more often an early one: that is the moment of a live visitor, whom fitted channels have not seen.
+    They also ask whenever they first used a query, for what they chose under it.
     """
     events = _events(past, window)
     happened = {label: past.signal(signal_of(label), events) for label in labels}
@@ -91,19 +92,39 @@ def choices(past: Past, window: Window, labels: list[str], seed: int) -> Outcome
     users = np.concatenate([line.keys, line.keys[again]]).astype(np.int32)
     times = np.concatenate([np.full(len(starts), window.start), line.times[resumed - 1] + 1])
     offsets, places = spans(np.concatenate([starts, resumed]), np.concatenate([stops, stops[again]]))
-    rows = line.rows[places]
+    rows, queries = line.rows[places], np.full(len(users), NO_QUERY)
+    if (searches := _searches(past, events)) is not None:
+        heads, lists = searches
+        users, times = np.concatenate([users, events["user"][heads]]), np.concatenate([times, events["time"][heads]])
+        offsets, rows = np.concatenate([offsets, len(rows) + lists.offsets[1:]]), np.concatenate([rows, lists.rows])
+        queries = np.concatenate([queries, events["query"][heads]])
     chosen = Candidates(*Sparse.of(offsets, events["item"][rows]))
     last = chosen.positions_in(chosen.sparse)  # an item chosen twice is one outcome
     columns = {
         label: (np.bincount(last, column[rows], len(rows)) > 0).astype(np.float32) for label, column in happened.items()
     }
     items = _labelled(offsets, chosen.items, columns).where(last == np.arange(len(rows)))
-    outcomes = Outcomes(Requests(users, times), items)
+    outcomes = Outcomes(Requests(users, times, queries=_texts(past, queries)), items)
     return outcomes.take(np.flatnonzero(outcomes.wanted.lengths))
 
 
-def impressions(past: Past, window: Window, labels: list[str]) -> Outcomes:
-    """The pages shown in the window, in time order, with what each item led to."""
+def _searches(past: Past, events: Arrays) -> tuple[Ints, Timeline] | None:
+    """The actions under each pair of a user and a query, and the first event of any kind that the pair had."""
+    searched = events["query"] != NO_QUERY
+    if not searched.any():
+        return None
+    keys = pair_keys(events["user"], events["query"])
+    acted = Timeline.of(keys, events["time"], np.flatnonzero(searched & (past.signal("acted", events) > 0)))
+    begun = Timeline.of(keys, events["time"], np.flatnonzero(searched))
+    return begun.rows[begun.offsets[begun.keys.searchsorted(acted.keys)]], acted
+
+
+def _texts(past: Past, queries: Array) -> Array:
+    return np.asarray(np.array([*past.queries.names, ""], object)[queries])
+
+
+def impressions(past: Past, window: Window, labels: list[str], details: tuple[str, ...] = ()) -> Outcomes:
+    """The pages shown in the window, in time order, with what each item led to and any event columns asked for."""
     events = _events(past, window, since_start=False)
     users, items, times, pages = (events[name] for name in ("user", "item", "time", "page"))
     shown = np.flatnonzero(past.signal("shown", events))
@@ -119,13 +140,15 @@ def impressions(past: Past, window: Window, labels: list[str]) -> Outcomes:
     asked = first[page_numbers]
     rows = shown[times[shown] >= window.start]
     scenes = [np.nan_to_num(events[SCENE + name], nan=-np.inf) for name in past.scene]
-    keys = [column[rows] for column in (*scenes, pages, users, asked)]
+    keys = [column[rows] for column in (*scenes, events["query"], pages, users, asked)]
     order = np.lexsort(keys)
     rows, starts = rows[order], np.flatnonzero(run_starts(*(key[order] for key in keys)))
     heads = rows[starts]
-    requests = Requests(users[heads], asked[heads], {name: events[SCENE + name][heads] for name in past.scene})
+    scene = {name: events[SCENE + name][heads] for name in past.scene}
+    requests = Requests(users[heads], asked[heads], scene, queries=_texts(past, events["query"][heads]))
     columns = {label: column[rows] for label, column in led_to.items()}
-    return Outcomes(requests, _labelled(np.append(starts, len(rows)), items[rows], columns))
+    labelled = _labelled(np.append(starts, len(rows)), items[rows], columns)
+    return Outcomes(requests, labelled.scored({name: events[name][rows] for name in details}))
 
 
 def _causes(events: Arrays, shown: Ints) -> Ints:

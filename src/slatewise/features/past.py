@@ -21,10 +21,11 @@ from slatewise.features.clock import Clock
 from slatewise.features.domain import Domain
 from slatewise.features.history import Histories
 from slatewise.features.log import Log, Segment
+from slatewise.features.responses import Responses
 from slatewise.features.timeline import HALF_LIVES, Tally, Timeline
 
 EVERYTHING = 2**40
-NO_PAGE = -1
+NO_PAGE = NO_QUERY = -1
 
 
 class Columns(Protocol):
@@ -36,7 +37,8 @@ class Past:
     users: Vocabulary
     items: Vocabulary
     actions: Vocabulary
-    events: Log  # user, item, action, time, value, page, slot, and each scene.NAME
+    queries: Vocabulary
+    events: Log  # user, item, action, time, value, page, slot, query, and each scene.NAME
     item_attributes: dict[str, Attribute]
     user_attributes: dict[str, Attribute]
     scene: dict[str, Domain]
@@ -47,6 +49,7 @@ class Past:
     trained_until: int  # what `now` was before anything live arrived
     timed: bool  # if not, times only give each user's order
     horizon: int = NEVER  # nothing from this time on can be read
+    responses: dict[str, Responses] = field(default_factory=dict)  # to served pages: by arm, and under "" to all
     memos: dict[Any, Any] = field(default_factory=dict)  # emptied when items debut or are described anew
 
     def until(self, time: int) -> Self:
@@ -97,7 +100,7 @@ class Past:
     def tally(self, signal: str, times: Ints, by: dict[str, Codes]) -> Floats:
         """Decayed totals of a signal, `[rows, half-lives]`, over the events that match each row's codes.
 
-        `by` has up to two of "user", "item", "item.NAME", "user.NAME" and "scene.NAME".
+        `by` has up to two of "user", "item", "query", "item.NAME", "user.NAME" and "scene.NAME".
         """
 
         def build(segment: Segment) -> Tally:

@@ -24,10 +24,12 @@ class FeaturePlan(Section):
     groups: list[str]  # item attributes to count by, and to measure a user's affinity for
     amounts: list[str]  # numeric item attributes to compare with what the user usually picks
     settings: list[str]  # scene categories to count by
+    queries: bool = False
 
     @classmethod
     def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str]) -> Self:
         items = {name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"}
+        items = {name: domain for name, domain in items.items() if names.plain(name) not in names.MEDIA}
         acted = [name for name in past.actions.names if names.meaning(name) != names.Meaning.SHOWN]
 
         def first(domains: dict[str, Domain], *kinds: str) -> list[str]:
@@ -45,4 +47,5 @@ class FeaturePlan(Section):
             groups=first(items, "category", "tags") + first(items, "text")[:1],
             amounts=first(items, "number"),
             settings=first(past.scene, "category") if impressions else [],
+            queries=len(past.queries) > 0,
         )

@@ -15,7 +15,8 @@ from slatewise.data.journal import Entry
 from slatewise.data.names import SCENE, TAGS, TEXT, plain, usual
 from slatewise.features.attribute import Attribute, changes
 from slatewise.features.domain import Domain
-from slatewise.features.past import NO_PAGE, Past
+from slatewise.features.past import NO_PAGE, NO_QUERY, Past
+from slatewise.features.text import normal
 
 Body = dict[str, Any]
 
@@ -60,6 +61,8 @@ def _add_events(past: Past, events: list[Body]) -> None:
     }
     columns["time"] = times = np.array([event["time"] for event in events], np.int64)
     columns["page"] = np.array([_page(event) for event in events], np.int64)
+    queries = (normal(event["query"]) if "query" in event else "" for event in events)
+    columns["query"] = np.array([past.queries.add(query) if query else NO_QUERY for query in queries], np.int32)
     for name in ("value", "slot"):
         columns[name] = np.array([event.get(name, np.nan) for event in events], np.float32)
     scenes = [{spelled(name, past.scene): v for name, v in event.get("context", {}).items()} for event in events]

@@ -1,13 +1,15 @@
 """Answers for whole tables: a feed for each user, or probabilities for each row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from slatewise.core.arrays import Codes, Floats, Ints, run_starts
+from slatewise.core.arrays import Array, Codes, Floats, Ints, run_starts
 from slatewise.core.batches import in_batches
 from slatewise.core.candidates import Candidates
 from slatewise.core.errors import InputError
@@ -21,9 +23,11 @@ from slatewise.data.events import read_times
 from slatewise.data.roles import missing, recognise
 from slatewise.data.table import Column, Table
 from slatewise.data.times import MISSING
+from slatewise.data.vocabulary import ranks
 from slatewise.features.computing import compute
 from slatewise.features.context import Context
 from slatewise.features.past import Past
+from slatewise.funnel.arms import NO_ARM, Arms
 from slatewise.funnel.runner import Funnel
 
 
@@ -49,26 +53,45 @@ def _scene(table: Table, past: Past, reading: DataSettings) -> dict[str, Any]:
     return scene
 
 
+def _queries(table: Table, reading: DataSettings) -> Array:
+    if found := _columns(table, "query", reading):
+        return np.array(as_text(table.columns[found[0]]).fill_null("").to_pylist(), object)
+    return np.full(len(table), "", object)
+
+
 def feeds(
-    table: Table, k: int, query: str | None, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress
+    table: Table,
+    k: int,
+    query: str | None,
+    main: Funnel,
+    arms: Arms,
+    past: Past,
+    reading: DataSettings,
+    progress: Progress,
 ) -> Any:
     """Columns user, item, rank and score: one feed for each distinct user, in their order in the table."""
     users = ids(table, "user", reading)
     names = users.drop_null().unique()
     first_rows = np.array(pc.index_in(names, users), np.int64)
-    everyone = Requests(
-        past.users.encode(users), np.full(len(table), past.now), _scene(table, past, reading), query=query
-    )
-    requests = everyone.take(first_rows)
+    everyone = Requests(past.users.encode(users), np.full(len(table), past.now), _scene(table, past, reading))
+    asking = np.array(names.to_pylist(), object)
+    requests = replace(everyone.take(first_rows), queries=np.full(len(names), query or "", object), names=asking)
+    dealt = np.array([arms.of(user) for user in asking], object)
 
-    def answered(rows: Ints) -> tuple[Ints, Codes, Ints, Floats]:
-        shown = funnel.run(Context(past, requests.take(rows), funnel.repeats), k)
+    def answered(arm: str, members: Ints, batch: Ints) -> tuple[Ints, Codes, Ints, Floats]:
+        rows, funnel = members[batch], arms.funnels.get(arm, main)
+        shown = funnel.run(Context(past, replace(requests.take(rows), arm=arm), funnel.repeats, int(rows.sum())), k)
         return rows[shown.owners], shown.items, shown.places + 1, shown.scores
 
-    parts = in_batches(answered, len(requests), progress, "Recommending")
-    owners, items, ranks, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    parts = []
+    for arm in arms.funnels or [NO_ARM]:
+        members = np.flatnonzero(dealt == arm)
+        parts += in_batches(partial(answered, arm, members), len(members), progress, f"Recommending {arm}".strip())
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = columns[0].argsort(kind="stable")
+    owners, items, places, scores = (column[order] for column in columns)
     catalogue = pa.array(past.items.names, pa.string())
-    return pa.table({"user": names.take(owners), "item": catalogue.take(items), "rank": ranks, "score": scores})
+    return pa.table({"user": names.take(owners), "item": catalogue.take(items), "rank": places, "score": scores})
 
 
 def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress) -> Any:
@@ -79,9 +102,11 @@ def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, pro
     times = np.full(len(table), MISSING)
     if past.timed and (columns := _columns(table, "time", reading)):
         times = read_times(table, columns, reading.time_format)
-    rows = Requests(users, np.where(times == MISSING, past.now, times), _scene(table, past, reading))
-    # Rows that share a user, a time and a scene are one request.
-    keys: Sequence[Any] = [*(np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values()), rows.times, users]
+    queries = _queries(table, reading) if ranker.plan.queries else np.full(len(table), "", object)
+    rows = Requests(users, np.where(times == MISSING, past.now, times), _scene(table, past, reading), queries=queries)
+    # Rows that share a user, a time, a query and a scene are one request.
+    scenes = (np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values())
+    keys: Sequence[Any] = [*scenes, ranks(pa.array(queries, pa.string())), rows.times, users]
     order = np.lexsort(keys)
     starts = np.flatnonzero(run_starts(*(key[order] for key in keys)))
     requests = rows.take(order[starts])

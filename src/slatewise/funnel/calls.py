@@ -7,6 +7,7 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, grouped
 from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
 from slatewise.features.context import Context
+from slatewise.page.layout import Layout
 
 
 def _each(stage: Stage, values: Array, candidates: Candidates) -> Array:
@@ -39,8 +40,10 @@ def scored(scorer: Scorer, context: Context, candidates: Candidates) -> Candidat
     return result
 
 
-def arranged(arranger: Arranger, context: Context, candidates: Candidates) -> Candidates:
+def arranged(arranger: Arranger, context: Context, candidates: Candidates, k: int) -> Candidates:
     """A row named twice is shown once."""
+    if isinstance(arranger, Layout):
+        return arranger.lay_out(context, candidates, k)
     rows = np.arange(len(candidates))[np.asarray(arranger.arrange(context, candidates), np.int64)]
     rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
     owners = candidates.owners[rows]

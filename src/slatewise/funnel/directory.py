@@ -3,6 +3,7 @@
 current.json        the format, and the version to use
 versions/V/         model.json, arrays.bin, and log/ with the training data
 live.sqlite         events and changes since
+served.sqlite       the pages served
 report.html, report.json, slatewise.toml       copies from the current version
 """
 
@@ -22,8 +23,8 @@ import numpy as np
 from slatewise.core.arrays import Array, Arrays
 from slatewise.core.errors import InputError, too_new
 
-FORMAT = 1
-POINTER, VERSIONS, LIVE = "current.json", "versions", "live.sqlite"
+FORMAT = 2
+POINTER, VERSIONS, LIVE, SERVED = "current.json", "versions", "live.sqlite", "served.sqlite"
 DOCUMENTS = ("report.html", "report.json", "slatewise.toml")
 KEPT = 3  # versions
 ALIGNMENT = 64

@@ -36,7 +36,7 @@ def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str)
 
 def event_entries(events: Sequence[Event], past: Past, renames: Mapping[str, str]) -> list[Entry]:
     """No event is later than its arrival: one fast clock would otherwise put "now" ahead for everyone."""
-    now = wall_time()
+    now = arrived = wall_time()
     simulated = past.trained_until > now  # a log that ends in the future has only its own events to go by
     now = past.now if simulated else now
     if len({event.action for event in events}.union(past.actions.names)) > MOST_ACTIONS:
@@ -49,6 +49,7 @@ def event_entries(events: Sequence[Event], past: Past, renames: Mapping[str, str
         _check(event.context or {}, past.scene, f"{number}.context")
         body = event.model_dump(exclude_none=True, exclude={"id"}) | {"action": renamed(event.action, renames)}
         body["time"] = stated if simulated else min(stated, now + number)
+        body["arrived"] = arrived
         entries.append(Entry(f"={event.id}" if event.id else made_up, "event", body))
     return entries
 

@@ -1,11 +1,13 @@
 """The model that users hold."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from itertools import product
 from os import PathLike
 from pathlib import Path
+from random import Random
 from threading import RLock
 from typing import Any, Literal
 
@@ -18,12 +20,16 @@ from slatewise.core.progress import SILENT, Progress
 from slatewise.data.journal import Entry, Journal
 from slatewise.data.live import Event, ItemChange, UserChange
 from slatewise.data.reading import Source, read_table
+from slatewise.data.served import Served
 from slatewise.data.table import Table
 from slatewise.features.superseded import still_news
 from slatewise.features.updates import apply
-from slatewise.funnel import bulk, directory, intake
-from slatewise.funnel.feeds import COLD, Ask, Feed, answer
-from slatewise.funnel.runner import FALLBACK
+from slatewise.funnel import bulk, directory, feedback, intake
+from slatewise.funnel.answering import COLD, NO_MATCH, answer
+from slatewise.funnel.feeds import Ask, Feed
+from slatewise.funnel.gathering import FALLBACK
+from slatewise.funnel.runner import Funnel
+from slatewise.funnel.trace import log
 from slatewise.funnel.trained import Trained
 
 Kind = Literal["event", "item", "user"]
@@ -37,13 +43,27 @@ _BODIES: dict[Kind, TypeAdapter[Any]] = {
 class Recommender:
     """A trained funnel, and all that has happened since it was trained. Threads may share one."""
 
-    def __init__(self, trained: Trained, journal: Journal | None = None) -> None:
-        self.trained, self.journal = trained, journal or Journal()
-        self.funnel, self.past, self.reading = trained.funnel(), trained.past(), trained.reading
+    def __init__(
+        self, trained: Trained, journal: Journal | None = None, served: Served | None = None, seed: int | None = None
+    ) -> None:
+        self.trained, self.journal, self.served = trained, journal or Journal(), served or Served()
+        self.funnel, self.arms, self.past, self.reading = (
+            trained.funnel(),
+            trained.arms(),
+            trained.past(),
+            trained.reading,
+        )
         self.position = 0  # in the journal: how far `past` has read
+        follows = any(funnel.layout and funnel.layout.follows_clicks for funnel in self._funnels)
+        self._follower = feedback.Follower(self.past, self.served) if follows else None
+        self._random = Random(seed)
         self._counts: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._lock = RLock()
+
+    @property
+    def _funnels(self) -> list[Funnel]:
+        return [self.funnel, *self.arms.funnels.values()]
 
     @property
     def report(self) -> dict[str, Any]:
@@ -52,16 +72,35 @@ class Recommender:
 
     def recommend(self, user: str | int | None = None, k: int = 10, **options: Any) -> Feed:
         """A user's feed. The options are `query`, `context`, `filter`, `exclude`, `cursor` and `explain`."""
-        return self.answer(_ask(user=user, k=k, **options))
+        return self.answer([_ask(user=user, k=k, **options)])[0]
 
-    def answer(self, ask: Ask) -> Feed:
+    def answer(self, asks: Sequence[Ask]) -> list[Feed]:
+        """Answer each request from its user's arm, and log the pages. Like requests go down the funnel together."""
+        batches = defaultdict(list)
+        for row, ask in enumerate(asks):
+            batches[self.arms.of(ask.user), ask.k, repr(ask.filter), row if ask.explain else -1].append(row)
+        feeds, pages = {}, []
         with self._lock:
             self.catch_up()
-            feed, trace = answer(ask, self.funnel, self.past, self.trained.version)
-            self._failures.update(trace.failed)
-            self._counts["requests"] += 1
-            self._counts["fallbacks"] += FALLBACK in feed.notes or COLD in feed.notes
-        return feed
+            for (arm, *_), rows in batches.items():
+                funnel, version = self.arms.funnels.get(arm, self.funnel), self.trained.version
+                answers = answer(
+                    [asks[row] for row in rows], funnel, self.past, version, arm, self._random.getrandbits(64)
+                )
+                self._failures.update(answers.failed)
+                for row, feed, mixed in zip(rows, answers.feeds, answers.mixed, strict=True):
+                    feeds[row] = feed
+                    pages.append(
+                        feedback.page_of(asks[row], feed, mixed, self.arms.experiment, self.position, self.past.now)
+                    )
+                    self._counts["requests"] += 1
+                    self._counts["fallbacks"] += not {FALLBACK, COLD, NO_MATCH}.isdisjoint(feed.notes)
+            try:
+                self.served.append(pages)
+            except apsw.Error:  # a full disk must not stop the feeds
+                log.exception("Served pages could not be logged")
+                self._failures["page log"] += len(pages)
+        return [feeds[row] for row in range(len(asks))]
 
     def recommend_for(
         self,
@@ -79,10 +118,10 @@ class Recommender:
         table = self._read(users, "users", encoding)
         with self._lock:
             self.catch_up()
-            return bulk.feeds(table, ask.k, ask.query, self.funnel, self.past, self.reading, progress)
+            return bulk.feeds(table, ask.k, ask.query, self.funnel, self.arms, self.past, self.reading, progress)
 
     def score(self, rows: Source, *, encoding: str | None = None, progress: Progress = SILENT) -> Any:
-        """For a table of user, item and optionally time and context, an Arrow table of each label's chance."""
+        """For a table of user, item and optionally time, query and context, an Arrow table of each label's chance."""
         table = self._read(rows, "rows", encoding)
         with self._lock:
             self.catch_up()
@@ -119,15 +158,19 @@ class Recommender:
         """Validated bodies, checked against this model and ready for the journal."""
         with self._lock:
             self.catch_up()
-            if kind == "event":
-                return intake.event_entries(bodies, self.past, self.reading.actions)
-            return intake.change_entries(bodies, kind, self.past)
+            if kind != "event":
+                return intake.change_entries(bodies, kind, self.past)
+            entries = intake.event_entries(bodies, self.past, self.reading.actions)
+        feedback.attribute((entry.body for entry in entries), self.served)
+        return entries
 
     def catch_up(self) -> None:
         """Take in what any process has added to the journal."""
         with self._lock:
             self.position, entries = self.journal.after(self.position)
             apply(self.past, still_news(self.past, entries))
+            if self._follower:
+                self._follower.catch_up(entries)
             self._counts["live_events"] += sum(entry.kind == "event" for entry in entries)
 
     def warm_up(self) -> None:
@@ -136,8 +179,9 @@ class Recommender:
         past = self.trained.past()
         visit = [Event(user="visitor", item=item) for item in past.items.decode(past.events.base["item"][-2:])]
         apply(past, intake.event_entries(visit, past, {}))
-        answer(Ask(user="visitor"), self.funnel, past, self.trained.version)
-        answer(Ask(user="visitor"), self.funnel, self.past, self.trained.version)
+        queries = [None, *past.queries.names[:1], "anything"]
+        for funnel, known, query in product(self._funnels, (past, self.past), queries):
+            answer([Ask(user="visitor", query=query)], funnel, known, self.trained.version)
 
     def stats(self) -> dict[str, Any]:
         """What the model knows. Requests, fallbacks and failures are this process's own."""
@@ -160,12 +204,27 @@ class Recommender:
 
         def write(folder: Path) -> None:
             self.trained.write(folder)
-            Recommender(Trained.read(folder)).recommend_for(["visitor"])  # raises if any stage fails
+            draft = Recommender(Trained.read(folder))
+            for funnel in draft._funnels:
+                funnel.try_out(draft.past)
 
         directory.add_version(root, self.trained.version, write)
-        with closing(Journal(root / directory.LIVE)) as journal:
+        journal, served = _logs(root)
+        with closing(journal), closing(served):
             journal.append([self.journal.after(0)[1]])
+            for _, pages in self.served.after(0):
+                served.append(pages)
         directory.make_current(root, self.trained.version)
+
+    def close(self) -> None:
+        self.journal.close()
+        self.served.close()
+
+
+def _logs(root: Path) -> tuple[Journal, Served]:
+    journal, served = Journal(root / directory.LIVE), Served(root / directory.SERVED)
+    served.take_over(journal)
+    return journal, served
 
 
 def _ask(**values: Any) -> Ask:
@@ -179,7 +238,7 @@ def open(path: str | PathLike[str]) -> Recommender:
     """Open a model directory. What the model then observes is written there at once."""
     root = Path(path)
     try:
-        return Recommender(Trained.read(directory.current(root)), Journal(root / directory.LIVE))
+        return Recommender(Trained.read(directory.current(root)), *_logs(root))
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, apsw.Error) as error:

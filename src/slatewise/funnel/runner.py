@@ -1,4 +1,4 @@
-"""The funnel: recall, filter, pre-rank, rank, arrange. Only the runner merges, cuts, times and records."""
+"""The funnel: recall, filter, pre-rank, rank, arrange. No stage merges, cuts, times or records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,21 @@ import numpy as np
 from slatewise.core.arrays import Mask, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.progress import SILENT, Progress
-from slatewise.core.ragged import Sparse, offsets_of
+from slatewise.core.requests import Requests
+from slatewise.core.selection import leaders
 from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.funnel import calls
-from slatewise.funnel.filters import Available, NotExcluded
+from slatewise.funnel.gathering import FALLBACK, Gathering
 from slatewise.funnel.merging import BEST_PLACE, merge
 from slatewise.funnel.trace import Trace
+from slatewise.page.layout import Layout
 from slatewise.rank.blend import Blend
 from slatewise.rank.ranker import Ranker
 
-FALLBACK = "fallback"  # the channel of last resort: the whole catalogue, by popularity
 FALLBACK_WEIGHT = 0.002
 SEATS = 3  # each channel's best few always reach the ranker, so a new item gets a hearing
-SWEEP = 2_000_000  # candidates filtered at once by the fallback
-ALWAYS_ON = (Available(), NotExcluded())
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,12 @@ class Funnel:
     @property
     def searches(self) -> bool:
         """Whether any source reads a request's query."""
-        return any("query" in source.needs for source in self.sources)
+        return any(source.searches for source in self.sources)
+
+    @property
+    def layout(self) -> Layout | None:
+        last = self.arrangers[-1] if self.arrangers else None
+        return last if isinstance(last, Layout) else None
 
     def fitted(self, past: Past, progress: Progress = SILENT) -> Self:
         """With every stage but the ranker fitted on the past."""
@@ -58,67 +62,53 @@ class Funnel:
         """Up to `k` items for each request, in the order to show them."""
         trace = trace or Trace()
         candidates = self.shortlisted(context, k, trace)
-        for scorer in [self.ranker, *self.scorers] if self.ranker and self.ranks else self.scorers:
+        if self.ranker and self.ranks:
+            with trace.step(self.ranker.title):
+                candidates = self._ranked(self.ranker, context, candidates, trace.searched)
+        for scorer in self.scorers:
             with trace.step(scorer.title):
                 candidates = calls.scored(scorer, context, candidates)
-        candidates = trace.stages["ranked"] = candidates.best(max(self.shortlist, k) if self.arrangers else k)
+        kept = int(candidates.lengths.max(initial=0)) if self.arrangers else k
+        candidates = trace.stages["ranked"] = candidates.best(kept)
         for arranger in self.arrangers:
             with trace.step(arranger.title):
-                candidates = calls.arranged(arranger, context, candidates)
+                candidates = calls.arranged(arranger, context, candidates, k)
         trace.stages["shown"] = candidates.where(candidates.places < k)
         return trace.stages["shown"]
 
+    def try_out(self, past: Past) -> None:
+        """Answer a feed and a search, failing if any stage does. That builds every index that requests read."""
+        users, queries = (
+            past.events.base["user"][-1:].repeat(2),
+            np.array(["", (past.queries.names or ["any"])[0]], object),
+        )
+        requests = Requests(users, np.full(2, past.now), queries=queries)
+        replace(self, ranks=True).run(Context(past, requests, self.repeats), 1)
+
+    @staticmethod
+    def _ranked(ranker: Ranker, context: Context, candidates: Candidates, searched: Mask) -> Candidates:
+        """A ranker that never saw a query would put a popular poor match first, so there the blend stands."""
+        if ranker.plan.queries or not searched.any():
+            return calls.scored(ranker, context, candidates)
+        ranked = candidates if searched.all() else calls.scored(ranker, context, candidates)
+        return ranked.scored({"score": np.where(searched[ranked.owners], candidates.scores, ranked.scores)})
+
     def shortlisted(self, context: Context, k: int, trace: Trace) -> Candidates:
         """The candidates for the ranker, scored by the blend of the channels."""
-        self.recall(context, self.sources, max(self.depth, k), trace)
-        admitted = self._admitted(context, trace)
-        if (short := admitted.lengths < k).any():
-            trace.channels[FALLBACK] = self._fallback(context, short, max(self.shortlist, k), trace)
-            admitted = self._admitted(context, trace)
+        layout, size = self.layout, max(self.shortlist, k)
+        gathering = Gathering(context, self.sources, max(self.depth, k), trace)
+        admitted = gathering.admitted(self.filters, k, size, layout.reserve if layout else None)
         with trace.step("blend", essential=True):
             weights = {source.title: source.say for source in self.sources}
             blended = admitted.scored(Blend(weights=weights | {FALLBACK: FALLBACK_WEIGHT}).score(context, admitted))
             seats = min(SEATS, self.shortlist // (2 * len(trace.channels)))
             trace.stages["filtered"] = blended
             priority = np.where(blended.columns[BEST_PLACE] <= seats, np.float32(np.inf), blended.scores)
-            trace.stages["shortlisted"] = blended.best(max(self.shortlist, k), by=priority)
-        return trace.stages["shortlisted"]
-
-    def recall(self, context: Context, sources: Sequence[Source], depth: int, trace: Trace) -> None:
-        """Leave each source's list, best first, in `trace.channels`."""
-        nothing = Candidates(*Sparse.empty(len(context)))
-        for source in sources:
-            trace.channels[source.title] = nothing
-            with trace.step(source.title):
-                trace.channels[source.title] = calls.recalled(source, context, depth)
-        trace.channels[FALLBACK] = nothing
-
-    def _keep(self, context: Context, candidates: Candidates, trace: Trace) -> Mask:
-        keep = np.ones(len(candidates), np.bool_)
-        for rule in (*ALWAYS_ON, *self.filters):
-            # Showing what must not be shown is worse than failing.
-            with trace.step(rule.title, essential=True):
-                kept = calls.kept(rule, context, candidates)
-                trace.dropped[rule.title] = keep & ~kept
-                keep &= kept
-        return keep
-
-    def _admitted(self, context: Context, trace: Trace) -> Candidates:
-        with trace.step("merge", essential=True):
-            recalled = trace.stages["recalled"] = merge(trace.channels, len(context.past.items))
-        return recalled.where(self._keep(context, recalled, trace))
-
-    def _fallback(self, context: Context, short: Mask, k: int, trace: Trace) -> Candidates:
-        """The most popular of all that the filters admit, so that a narrow filter still finds its items."""
-        past, requests = context.past, np.flatnonzero(short)
-        items, found = np.arange(len(past.items)), Sparse.empty(len(context))
-        for part in np.array_split(requests, 1 + len(requests) * len(items) // SWEEP):
-            lengths = len(items) * np.isin(np.arange(len(context)), part)
-            everything = Candidates(*Sparse.of(offsets_of(lengths), np.tile(items, len(part))))
-            admitted = everything.where(self._keep(context, everything, trace))
-            counts = past.tally("engaged", context.requests.times[admitted.owners], {"item": admitted.items})
-            found = found.beside(admitted.scored({"score": counts.sum(axis=1)}).best(k).sparse)
-        return Candidates(*found)
+            best = blended.best(size, by=priority)
+            if layout:  # which may want a whole page of any type
+                best = blended.where(blended.among(best.sparse) | leaders(*blended.sparse, context.types(blended), k))
+            trace.stages["shortlisted"] = best
+        return best
 
     def described(self, context: Context, items: Candidates, impressions: bool) -> tuple[Candidates, Mask]:
         """The caller's own items with the columns that recall would have left on them.
@@ -127,7 +117,7 @@ class Funnel:
         """
         trace = Trace()
         if impressions:
-            self.recall(context, [source for source in self.sources if source.personal], self.depth, trace)
+            Gathering(context, [source for source in self.sources if source.personal], self.depth, trace)
             known, remote = merge(trace.channels, len(context.past.items)), np.zeros(len(items), np.bool_)
         else:
             remote = ~items.among(self.shortlisted(context, 1, trace).sparse)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 
+import numpy as np
+
 from slatewise.core.arrays import Mask
 from slatewise.core.candidates import Candidates
 
@@ -18,6 +20,7 @@ class Trace:
     channels: dict[str, Candidates] = field(default_factory=dict)  # each one's own list
     stages: dict[str, Candidates] = field(default_factory=dict)  # what was left after each
     dropped: dict[str, Mask] = field(default_factory=dict)  # by filter, over the recalled candidates
+    searched: Mask = field(default_factory=lambda: np.zeros(0, np.bool_))  # requests answered as searches
     seconds: dict[str, float] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
 

@@ -14,6 +14,8 @@ from slatewise.data.dataset import Dataset
 from slatewise.features.building import put_together, taken_apart
 from slatewise.features.past import Past
 from slatewise.funnel import directory
+from slatewise.funnel.arms import Arms
+from slatewise.funnel.migrations import migrated
 from slatewise.funnel.runner import Funnel
 
 ROLES: dict[str, type[Stage]] = {
@@ -34,19 +36,18 @@ class Trained:
     log: Dataset | Path
 
     @classmethod
-    def of(cls, funnel: Funnel, past: Past, data: Dataset, documents: dict[str, str]) -> Self:
+    def of(cls, funnel: Funnel, arms: Arms, past: Past, data: Dataset, documents: dict[str, str]) -> Self:
         stored_past, arrays = taken_apart(past)
-        arrays, stages = nested("past", arrays), {}
-        for role in ROLES:
-            group = list(filter(None, [funnel.ranker])) if role == "ranker" else getattr(funnel, role)
-            stages[role] = [spec_of(stage) for stage in group]
-            for number, stage in enumerate(group):
-                arrays |= nested(f"{role}/{number}", stage.learned)
+        arrays = nested("past", arrays)
+        stored_arms = {
+            name: {"share": arms.shares[name], "funnel": _taken_apart(variant, f"arms/{number}/", arrays)}
+            for number, (name, variant) in enumerate(arms.funnels.items())
+        }
         about = {
             "version": directory.new_version(),
             "reading": data.settings.model_dump(),
-            "funnel": {name: getattr(funnel, name) for name in NUMBERS},
-            "stages": stages,
+            "funnel": _taken_apart(funnel, "", arrays),
+            "experiment": {"name": arms.experiment, "arms": stored_arms},
             "past": stored_past,
         }
         return cls(about, arrays, documents, data)
@@ -64,15 +65,15 @@ class Trained:
         return put_together(self.about["past"], within("past", self.arrays))
 
     def funnel(self) -> Funnel:
-        stages: dict[str, Any] = {
-            role: [
-                build(kind, spec | {"learned": within(f"{role}/{number}", self.arrays)})
-                for number, spec in enumerate(self.about["stages"][role])
-            ]
-            for role, kind in ROLES.items()
+        return _put_together(self.about["funnel"], "", self.arrays)
+
+    def arms(self) -> Arms:
+        name, arms = self.about["experiment"]["name"], self.about["experiment"]["arms"]
+        funnels = {
+            arm: _put_together(stored["funnel"], f"arms/{number}/", self.arrays)
+            for number, (arm, stored) in enumerate(arms.items())
         }
-        stages["ranker"] = next(iter(stages["ranker"]), None)
-        return Funnel(**stages, **self.about["funnel"])
+        return Arms(name, {arm: stored["share"] for arm, stored in arms.items()}, funnels)
 
     def write(self, folder: Path) -> None:
         directory.write_version(folder, self.about, self.arrays)
@@ -88,4 +89,27 @@ class Trained:
     @classmethod
     def read(cls, folder: Path) -> Self:
         documents = {name: (folder / name).read_text("utf-8") for name in directory.DOCUMENTS}
-        return cls(*directory.read_version(folder), documents, folder / "log")
+        return cls(*migrated(*directory.read_version(folder)), documents, folder / "log")
+
+
+def _taken_apart(funnel: Funnel, prefix: str, arrays: Arrays) -> dict[str, Any]:
+    """A funnel as JSON. What its stages learnt is added to `arrays`."""
+    stages = {}
+    for role in ROLES:
+        group = list(filter(None, [funnel.ranker])) if role == "ranker" else getattr(funnel, role)
+        stages[role] = [spec_of(stage) for stage in group]
+        for number, stage in enumerate(group):
+            arrays |= nested(f"{prefix}{role}/{number}", stage.learned)
+    return {name: getattr(funnel, name) for name in NUMBERS} | {"stages": stages}
+
+
+def _put_together(stored: dict[str, Any], prefix: str, arrays: Arrays) -> Funnel:
+    stages: dict[str, Any] = {
+        role: [
+            build(kind, spec | {"learned": within(f"{prefix}{role}/{number}", arrays)})
+            for number, spec in enumerate(stored["stages"][role])
+        ]
+        for role, kind in ROLES.items()
+    }
+    stages["ranker"] = next(iter(stages["ranker"]), None)
+    return Funnel(**stages, **{name: stored[name] for name in NUMBERS})

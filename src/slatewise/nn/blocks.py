@@ -1,6 +1,7 @@
 """Interaction blocks. Each turns `Inputs` into logits `[candidates, outputs]`, and a network adds them up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -53,16 +54,21 @@ class SplitLinear(nn.Module):
         return total
 
 
+def layers(sizes: Sequence[int], activation: Callable[[], nn.Module], dropout: float = 0) -> nn.Sequential:
+    """An activation and then a linear layer, from each size to the next."""
+    stack = nn.Sequential()
+    for before, after in pairwise(sizes):
+        stack.extend([activation(), *([nn.Dropout(dropout)] if dropout else []), nn.Linear(before, after)])
+    return stack
+
+
 class Perceptron(nn.Module):
     """Layers with ReLU over all the embeddings and numbers."""
 
     def __init__(self, shape: Shape, hidden: Sequence[int], dropout: float = 0) -> None:
         super().__init__()
         self.first = SplitLinear(shape, hidden[0])
-        layers: list[nn.Module] = []
-        for before, after in pairwise([*hidden, shape.outputs]):
-            layers += [nn.ReLU(inplace=True), *([nn.Dropout(dropout)] if dropout else []), nn.Linear(before, after)]
-        self.rest = nn.Sequential(*layers)
+        self.rest = layers([*hidden, shape.outputs], partial(nn.ReLU, inplace=True), dropout)
 
     def forward(self, inputs: Inputs) -> Tensor:
         logits: Tensor = self.rest(self.first(inputs))

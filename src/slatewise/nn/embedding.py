@@ -62,9 +62,11 @@ def _adam(
 class Table:
     """`weights [rows, width + outputs]`: each row's vector, then its linear weight for each output."""
 
-    def __init__(self, rows: int, width: int, outputs: int, random: np.random.Generator) -> None:
+    def __init__(
+        self, rows: int, width: int, outputs: int, random: np.random.Generator, spread: float = SPREAD
+    ) -> None:
         self.weights = np.zeros((rows, width + outputs), np.float32)
-        self.weights[:, :width] = SPREAD * random.standard_normal((rows, width), np.float32)
+        self.weights[:, :width] = spread * random.standard_normal((rows, width), np.float32)
         self._moments = np.zeros((rows, 2, width + outputs), np.float32)
         self._slots, self._touched = np.full(rows, -1, np.int32), np.empty(rows + 1, np.int32)
         self._sums = np.zeros(self.weights.shape, np.float32)  # rows never written take no memory

@@ -5,6 +5,7 @@ import warnings
 
 import torch
 
+from slatewise.core.arrays import Arrays
 from slatewise.nn.blocks import Network
 from slatewise.nn.inputs import Inputs, Shape
 
@@ -37,3 +38,13 @@ def export(network: Network, shape: Shape) -> bytes:
         node.metadata_props.clear()  # stack traces, with paths from the machine that trained it
     graph: bytes = program.model_proto.SerializeToString()
     return graph
+
+
+def dense_arrays(stack: torch.nn.Module) -> Arrays:
+    """A plain stack's weights, for `slatewise.core.dense`. Unlike a graph, they take no seconds to export."""
+    linear = [module for module in stack.modules() if isinstance(module, torch.nn.Linear)]
+    return {
+        f"{number}/{name}": weights.detach().numpy().copy()
+        for number, layer in enumerate(linear)
+        for name, weights in layer.named_parameters()
+    }

@@ -15,7 +15,8 @@ from slatewise.nn.blocks import Network
 from slatewise.nn.embedding import Table
 from slatewise.nn.export import export
 from slatewise.nn.inputs import Shape
-from slatewise.nn.trainer import CHECKS, Precision, Trainer
+from slatewise.nn.pointwise import Pointwise
+from slatewise.nn.trainer import CHECKS, Precision, batch_size_for
 from slatewise.rank.encoding import Encoder
 from slatewise.rank.logistic import logit
 from slatewise.rank.network import Exported
@@ -24,7 +25,6 @@ from slatewise.rank.ranker import Learner, Lesson, Ranker
 Layers = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 
 MOST_CROSSES = 12
-LEAST_STEPS = 100  # in an epoch: a small log gets smaller batches
 
 
 class Preset(Learner):
@@ -56,11 +56,11 @@ class Preset(Learner):
         request, candidate = ((len(side.categories), len(side.numbers)) for side in encoder.sides)
         return Shape(*request, *candidate, self.width * self.embeds, outputs)
 
-    def trainer(self, shape: Shape, rows: int, labels: Floats, random: np.random.Generator) -> Trainer:
+    def trainer(self, shape: Shape, rows: int, labels: Floats, random: np.random.Generator) -> Pointwise:
         torch.manual_seed(int(random.integers(2**31)))
         network = Network(self.blocks(shape), torch.from_numpy(logit(labels.mean(axis=0))))
         table = Table(rows, shape.width, shape.outputs, random)
-        return Trainer(network, table, shape, self.learning_rate, self.decay, self.precision)
+        return Pointwise(network, table, shape, self.learning_rate, self.decay, self.precision)
 
     def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
         examples, random = lesson.examples, np.random.default_rng(lesson.seed)
@@ -68,7 +68,7 @@ class Preset(Learner):
         data = encoder.encode(examples.features), examples.labels
         held_out = lesson.validation and (encoder.encode(lesson.validation.features), lesson.validation.labels)
         rounds = lesson.rounds[0] if lesson.rounds else self.epochs * CHECKS
-        batch = min(self.batch, max(len(examples) // LEAST_STEPS, 64))
+        batch = batch_size_for(len(examples), self.batch)
         with torch.random.fork_rng([]):  # the caller's own random numbers are left as they were
             trainer = self.trainer(self.shape(encoder, len(lesson.value)), encoder.size, examples.labels, random)
             title = f"Training {self.title}"

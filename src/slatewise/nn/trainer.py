@@ -1,27 +1,24 @@
 """The one training loop."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from typing import Literal
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch import Tensor, nn
 
-from slatewise.core.arrays import Floats
+from slatewise.core.arrays import Codes, Floats, Ints
 from slatewise.core.progress import SILENT, Progress
-from slatewise.core.ragged import spans
-from slatewise.nn.blocks import Network
 from slatewise.nn.embedding import Table
-from slatewise.nn.inputs import Inputs, Shape
-from slatewise.rank.encoding import Encoded
-from slatewise.rank.network import network_inputs
 
 Precision = Literal["auto", "bf16", "fp32"]
-Labelled = tuple[Encoded, Floats]  # labels are [candidates, outputs]
+Data = TypeVar("Data")
 
 CHECKS = 2  # validations in each epoch: a model with ids is often at its best within the first
 PATIENCE = 3  # checks
+LEAST_STEPS = 100  # in an epoch: a small log gets smaller batches
 
 
 def has_bf16() -> bool:
@@ -29,61 +26,71 @@ def has_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
-class Trainer:
+class Lookup(NamedTuple):
+    """Rows of the table, and the leaves of the graph that hold what was read from them."""
+
+    rows: Codes  # [count, fields]
+    vectors: Tensor  # [count, embedded fields, width]
+    linear: Tensor  # [count, outputs]
+
+
+class Loss(NamedTuple):
+    mean: Tensor
+    examples: int
+    lookups: Sequence[Lookup] = ()
+
+
+def batch_size_for(examples: int, most: int) -> int:
+    return min(most, max(examples // LEAST_STEPS, 64))
+
+
+class Trainer(ABC, Generic[Data]):
+    """A subclass says only what a batch's loss is."""
+
     def __init__(
-        self, network: Network, table: Table, shape: Shape, rate: float, decay: float, precision: Precision
+        self, network: nn.Module, table: Table, rate: float, decay: float = 0, precision: Precision = "fp32"
     ) -> None:
-        self.network, self.table, self.shape, self.rate, self.decay = network, table, shape, rate, decay
+        self.network, self.table, self.rate, self.decay = network, table, rate, decay
         self.bf16 = precision == "bf16" or (precision == "auto" and has_bf16())
         # glibc hands large freed blocks back to the system, and each step would fault them in again. Freeing
         # one block this size raises its threshold for that above anything a step allocates.
         np.empty(31 << 20, np.uint8)
         self.optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
 
-    def inputs(self, batch: Encoded) -> Inputs:
-        embedded = self.shape.request_fields, self.shape.candidate_fields
-        arrays = network_inputs(batch, self.table.weights, embedded, self.shape.outputs)
-        return Inputs(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+    @abstractmethod
+    def size(self, data: Data) -> int:
+        """How many units there are to shuffle."""
 
-    def _logits(self, inputs: Inputs) -> Tensor:
+    @abstractmethod
+    def losses(self, data: Data, order: Ints, batch_size: int) -> Iterator[Loss]:
+        """One for each batch of the given units. Each is worked out only when it is asked for."""
+
+    def forward(self, *inputs: Tensor) -> Tensor:
         with torch.autocast("cpu", torch.bfloat16, self.bf16):  # the weights themselves stay fp32
-            logits: Tensor = self.network(*inputs)
-        return logits
+            outputs: Tensor = self.network(*inputs)
+        return outputs
 
-    def step(self, batch: Encoded, labels: Floats) -> None:
-        inputs = self.inputs(batch)
-        sides = [
-            (batch.request.rows, inputs.request_vectors, inputs.request_linear),
-            (batch.candidate.rows, inputs.candidate_vectors, inputs.candidate_linear),
-        ]
-        sides = [side for side in sides if side[0].size]
-        for _, vectors, linear in sides:
-            vectors.requires_grad_(), linear.requires_grad_()
-        binary_cross_entropy_with_logits(self._logits(inputs), torch.from_numpy(labels)).backward()
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-        gradients = [(rows, _gradient(vectors), _gradient(linear)) for rows, vectors, linear in sides]
-        self.table.step(gradients, self.rate, self.decay)
-
-    def run(self, data: Labelled, order: np.ndarray, batch_size: int) -> None:
-        """One step for each batch of the given requests."""
-        encoded, labels = data
-        labels, done = labels[spans(encoded.offsets[order], encoded.offsets[order + 1])[1]], 0
+    def run(self, data: Data, order: Ints, batch_size: int) -> None:
+        """One step for each batch."""
         self.network.train()
-        for batch in encoded.batches(order, batch_size):
-            self.step(batch, labels[done : (done := done + batch.offsets[-1])])
+        for loss in self.losses(data, order, batch_size):
+            loss.mean.backward()
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+            gradients = [(rows, _gradient(vectors), _gradient(linear)) for rows, vectors, linear in loss.lookups]
+            self.table.step(gradients, self.rate, self.decay)
 
-    def predict(self, encoded: Encoded) -> Floats:
-        """Logits `[candidates, outputs]`."""
+    def measure(self, data: Data) -> float:
+        """The mean loss."""
         self.network.eval()
         with torch.no_grad():
-            batches = encoded.batches(np.arange(len(encoded.offsets) - 1), 4_096)
-            return torch.cat([self._logits(self.inputs(batch)) for batch in batches]).numpy()
+            parts = [(loss.mean.item(), loss.examples) for loss in self.losses(data, np.arange(self.size(data)), 4_096)]
+        return sum(mean * count for mean, count in parts) / sum(count for _, count in parts)
 
     def fit(
         self,
-        data: Labelled,
-        validation: Labelled | None,
+        data: Data,
+        validation: Data | None,
         rounds: int,
         batch_size: int,
         random: np.random.Generator,
@@ -96,18 +103,23 @@ class Trainer:
         for done in progress.track(range(1, rounds + 1), title):
             if best_state and done > best_round + PATIENCE:
                 continue
-            parts = parts or np.array_split(random.permutation(len(data[0].offsets) - 1), CHECKS)
+            parts = parts or np.array_split(random.permutation(self.size(data)), CHECKS)
             if len(part := parts.pop()):
                 self.run(data, part, batch_size)
-            if validation:
-                logits, labels = (torch.from_numpy(self.predict(validation[0])), torch.from_numpy(validation[1]))
-                if (loss := binary_cross_entropy_with_logits(logits, labels).item()) < best_loss:
-                    best_loss, best_round = loss, done
-                    best_state = deepcopy(self.network.state_dict()), self.table.weights.copy()
+            if validation is not None and (loss := self.measure(validation)) < best_loss:
+                best_loss, best_round = loss, done
+                best_state = deepcopy(self.network.state_dict()), self.table.weights.copy()
         if best_state:
             self.network.load_state_dict(best_state[0])
             self.table.weights = best_state[1]
         return best_round
+
+    def fit_holding_out(self, part: Callable[[Ints], Data], count: int, epochs: int, batch_size: int) -> None:
+        """Train on examples in time order, stopping early by the last tenth. `part` makes data of some of them."""
+        learning, held_out = np.split(np.arange(count), [count - count // 10])
+        if len(held_out):
+            size = batch_size_for(count, batch_size)
+            self.fit(part(learning), part(held_out), epochs * CHECKS, size, np.random.default_rng(0))
 
 
 def _gradient(leaf: Tensor) -> Floats:

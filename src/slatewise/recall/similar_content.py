@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, as_codes, lookup
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, as_codes, found_in
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, grouped, offsets_of, owners_of
 from slatewise.core.units import ALWAYS, NEVER
 from slatewise.features.context import Context
 from slatewise.features.past import Past
+from slatewise.recall.newcomers import newcomers
 from slatewise.recall.personal import Personal
 from slatewise.recall.spreading import spread
 
@@ -61,21 +62,17 @@ class SimilarContent(Personal):
         early = np.count_nonzero(debuts >= context.requests.times.min(initial=NEVER))
         new = Candidates(*spread(taste, holders, len(past.items), k + int(early), context.excluded))
         new = new.where(past.on_offer(new.items, context.requests.times[new.owners]))
-        known = known.where(lookup(items, items.searchsorted(known.items), -1) != known.items)
+        known = known.where(found_in(items, known.items) < 0)
         return Candidates(*known.sparse.beside(new.sparse)).best(k)
 
     def _newcomers(self, past: Past) -> tuple[Codes, Ints, Sparse]:
         """The items that appeared or were described since fitting, their debuts, and their holders by token."""
         fitted = int(self.learned["fitted"][0])
         if ("newcomers", fitted) not in past.memos:
-            everything = np.arange(len(past.debuts), dtype=np.int32)
-            appeared = (past.debuts >= fitted) & (past.debuts < past.horizon) & ~lookup(past.listed, everything, False)
-            live = [part["entity"] for name in _describing(past) for part in past.item_attributes[name].changes.live]
-            items = np.unique(np.concatenate([everything[appeared], *live]))
-            debuts, rarity = np.where(appeared[items], past.debuts[items], ALWAYS), self.learned["rarity"]
-            described = np.where(np.isin(items, np.concatenate([items[:0], *live])), past.now, debuts + 1)
+            items, appeared, described = newcomers(past, fitted, _describing(past))
+            debuts, rarity = np.where(appeared, past.debuts[items], ALWAYS), self.learned["rarity"]
             vectors = _vectors(past, items, self.learned["starts"], rarity, described)
-            holders = _by_token(vectors, items, np.where(appeared[items], NEWCOMER, 1), len(rarity))
+            holders = _by_token(vectors, items, np.where(appeared, NEWCOMER, 1), len(rarity))
             past.memos["newcomers", fitted] = items, debuts, holders
         found: tuple[Codes, Ints, Sparse] = past.memos["newcomers", fitted]
         return found

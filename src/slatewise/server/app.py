@@ -12,7 +12,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from slatewise.core.errors import InputError, findings
-from slatewise.core.units import wall_time
 from slatewise.data.live import Event, ItemChange, UserChange
 from slatewise.funnel.feeds import Ask, Feed
 from slatewise.funnel.recommender import Kind, Recommender
@@ -43,9 +42,7 @@ def application(model: Recommender, local: bool = True) -> FastAPI:
     @app.post("/v1/recommend")
     async def recommend(ask: Ask) -> Feed:
         """A user's feed, knowing every event that has been acknowledged."""
-        feed = model.answer(ask)
-        writer.note_served(_served(ask, feed, model))
-        return feed
+        return model.answer([ask])[0]
 
     @app.post("/v1/events")
     async def events(batch: Annotated[list[Event], Batch]) -> dict[str, int]:
@@ -72,18 +69,6 @@ def application(model: Recommender, local: bool = True) -> FastAPI:
         return {"status": "ok", "model": model.trained.version}
 
     return app
-
-
-def _served(ask: Ask, feed: Feed, model: Recommender) -> dict[str, Any]:
-    """What later learning needs to know of a page. Every choice is certain, as nothing here draws lots."""
-    return ask.model_dump(include={"user", "query", "context", "filter"}, exclude_none=True) | {
-        "request_id": feed.request_id,
-        "time": wall_time(),
-        "model": feed.model,
-        "position": model.position,
-        "as_of": model.past.now,
-        "items": [vars(pick) | {"probability": 1.0} for pick in feed],
-    }
 
 
 def _explain_errors(app: FastAPI) -> None:

@@ -26,7 +26,7 @@ def worker() -> FastAPI:
 
 def serve(directory: Path, host: str, port: int, workers: int, progress: Progress) -> None:
     # Both are tried here first, so that a mistake is one clear error rather than one from every worker.
-    recommender.open(directory).journal.close()
+    recommender.open(directory).close()
     try:
         with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
             port = trial.getsockname()[1]

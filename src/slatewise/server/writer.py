@@ -3,13 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 from slatewise.data.journal import Entry, Journal
 
 log = logging.getLogger("slatewise")
-
-LINGER = 0.2  # seconds that served pages, which nobody waits for, may gather before they are written
 
 
 class Writer:
@@ -18,7 +15,6 @@ class Writer:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]] = []
-        self._served: list[dict[str, Any]] = []
         self._wake, self._open = asyncio.Event(), True
 
     async def write(self, entries: Sequence[Entry]) -> int:
@@ -28,30 +24,23 @@ class Writer:
         self._wake.set()
         return int(await done)
 
-    def note_served(self, page: dict[str, Any]) -> None:
-        if not self._served:
-            asyncio.get_running_loop().call_later(LINGER, self._wake.set)
-        self._served.append(page)
-
     def close(self) -> None:
         """Let `run` end, after one last write."""
         self._open = False
         self._wake.set()
 
     async def run(self) -> None:
-        while self._open or self._waiting or self._served:
+        while self._open or self._waiting:
             await self._wake.wait()
             if self._open:
                 self._wake.clear()
-            waiting, served, self._waiting, self._served = self._waiting, self._served, [], []
-            if waiting or served:
-                await self._commit(waiting, served)
+            waiting, self._waiting = self._waiting, []
+            if waiting:
+                await self._commit(waiting)
 
-    async def _commit(
-        self, waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]], served: list[dict[str, Any]]
-    ) -> None:
+    async def _commit(self, waiting: list[tuple[Sequence[Entry], asyncio.Future[int]]]) -> None:
         try:
-            counts = await asyncio.to_thread(self._journal.append, [entries for entries, _ in waiting], served)
+            counts = await asyncio.to_thread(self._journal.append, [entries for entries, _ in waiting])
         except Exception as error:
             log.exception("The live log could not be written")
             for _, done in waiting:

@@ -1,1 +1,1 @@
-"""Generated worlds. They share no code with any model."""
+"""A simulated marketplace. It shares no code with any model."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,14 @@ from slatewise.data.dataset import Dataset
 from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning
 from slatewise.features.past import Past
 from slatewise.features.repeats import repeated
-from slatewise.funnel.runner import FALLBACK, Funnel
+from slatewise.funnel.gathering import FALLBACK
+from slatewise.funnel.runner import Funnel
+from slatewise.page.fixed import Fixed
+from slatewise.page.layout import Layout
+from slatewise.page.pmdnn import Pmdnn
 from slatewise.rank.ranker import Learner
+from slatewise.recall.dssm import Dssm
+from slatewise.recall.query import Bm25
 from slatewise.training.efforts import Budget
 
 LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
@@ -76,17 +83,42 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
             notes.append(f"The {source.title} channel is left out: it needs {lack}.")
         else:
             sources.append(source)
+    if any(isinstance(source, Dssm) for source in sources):  # it knows which words matter, which BM25 can only guess
+        sources = [_strict(source) for source in sources]
     if twice := [name for name, count in Counter([FALLBACK, *(s.title for s in sources)]).items() if count > 1]:
         raise InputError(f"The channel name {quoted(twice)} is used twice. Name each channel once.")
-    return Funnel(
+    arrangers = [build(Arranger, spec) for spec in (settings.reranker, settings.layout) if spec and spec != NONE]
+    if settings.reranker != NONE and isinstance(arrangers[0], Layout):
+        raise InputError(f"{arrangers[0].title} is a layout. Name it with --layout, not as the reranker.")
+    funnel = Funnel(
         sources=sources,
         depth=settings.depth,
         shortlist=settings.shortlist,
         repeats=repeats,
         filters=[build(Filter, spec) for spec in settings.filters],
         scorers=[build(Scorer, spec) for spec in settings.scorers],
-        arrangers=[build(Arranger, spec) for spec in (settings.reranker, settings.layout) if spec != NONE],
+        arrangers=arrangers,
     )
+    for stage in (*funnel.filters, *funnel.scorers, *arrangers):
+        if lack := stage.lacks(past):
+            raise InputError(f"The {stage.title} {stage.stage} needs {lack}.")
+    return funnel
+
+
+def _strict(source: Source) -> Source:
+    left_open = isinstance(source, Bm25) and "all_words" not in source.model_fields_set
+    return source.changed(all_words=True) if left_open else source
+
+
+def usual_layout(past: Past, notes: list[str]) -> dict[str, Any]:
+    """Types alone are no reason to overrule the ranker. Pages are laid out if the log's own pages mixed them."""
+    if Fixed().lacks(past):
+        return NONE
+    if lack := Pmdnn().lacks(past):
+        notes.append(f"Content types are not laid out: to learn that, the log needs {lack}.")
+        return NONE
+    notes.append("The log's pages mix content types, so pmdnn chooses each slot's type.")
+    return {"use": Pmdnn.name}
 
 
 def learners_of(settings: Settings, budget: Budget) -> list[Learner]:

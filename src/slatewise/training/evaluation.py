@@ -58,7 +58,10 @@ def evaluate_lists(funnel: Funnel, backtest: Backtest, most: int, progress: Prog
     systems, stages = _joined([batch.systems for batch in batches]), _joined([batch.stages for batch in batches])
     users, later = outcomes.requests.users, outcomes.requests.times > backtest.window.start
     warm = np.concatenate([batch.warm for batch in batches])
-    segments = {"all": np.ones_like(warm), "warm": warm & ~later, "cold": ~warm & ~later, "mid-visit": later}
+    search = np.asarray(outcomes.requests.queries) != ""
+    feeds = {"warm": warm & ~later, "cold": ~warm & ~later, "mid-visit": later}
+    segments = {"all": np.ones_like(warm)} | {name: rows & ~search for name, rows in feeds.items()}
+    segments |= {"search": search} if search.any() else {}
 
     def summary(figures: Arrays) -> dict[str, Any]:
         metrics = {name: figures[name] for name in ("recall", "ndcg", "hit_rate", "mrr")}

@@ -45,6 +45,7 @@ def documents(
             "data": data.settings,
             "recall": [spec_of(source) for source in funnel.sources],
             "ranker": spec_of(learner) if learner else NONE,
+            "layout": spec_of(funnel.layout) if funnel.layout else settings.layout,
             "value": value,
         }
     ).model_dump(exclude_none=True)

@@ -1,0 +1,95 @@
+"""The experiment command: which kind its flags ask for, and its results as tables."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import slatewise as sw
+from slatewise.cli import flags
+from slatewise.core.progress import Progress
+from slatewise.core.settings import Settings
+from slatewise.experiments import simulated
+from slatewise.experiments.analysis import differs
+from slatewise.simulator.blueprint import Blueprint
+
+DAYS = 7
+LAYOUTS = "fixed,imab,thompson,pmdnn"
+TITLES = {"uv_ctr": "uv CTR", "ctr": "CTR"}
+PERCENTAGES = ("uv_ctr", "ctr", "conversion")
+
+
+def run(
+    directory: Path | None, world: Path | None, url: str | None, days: int | None, training: Mapping[str, Any]
+) -> dict[str, Any]:
+    if directory is None:
+        _refuse({"world": world, "url": url}, "needs a model directory")
+        plan = Blueprint.sized(training["size"] or "small", training["seed"] or 0, flags.names(training["off"]))
+        return simulated.from_nothing(plan, _settings(training), days or DAYS, Progress())
+    _refuse(training, "is for an experiment with no model directory; a model's arms come from its config")
+    if world is None:
+        _refuse({"url": url, "days": days}, "needs --world")
+        return sw.experiment(sw.open(directory))
+    return simulated.in_world(sw.open(directory), Blueprint.read(world), days or DAYS, url, Progress())
+
+
+def _refuse(given: Mapping[str, Any], why: str) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise sw.InputError(f"--{name} {why}.")
+
+
+def _settings(training: Mapping[str, Any]) -> Settings:
+    settings = Settings.read(training["config"])
+    effort = training["effort"] or (None if "effort" in settings.model_fields_set else "quick")
+    settings = settings.overridden(effort=effort, seed=training["seed"])
+    if settings.experiment and not training["layout"]:
+        return settings
+    names = flags.names(training["layout"] or LAYOUTS)
+    arms = {f"{name} {n + 1}" if names.count(name) > 1 else name: {"layout": name} for n, name in enumerate(names)}
+    return settings.overridden(experiment={"name": "layouts", "arms": arms}, layout="none")
+
+
+def show(results: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(results, indent=1))
+        return
+    arms, (control, *others) = results["arms"], results["arms"]
+    print(f'Experiment "{results["name"]}"' + (", on simulated users" if results.get("simulated") else ""))
+    _table({name: _figures(arm) for name, arm in arms.items()})
+    print(f"\nChange from {control}, with 95% intervals over users; * leaves out zero")
+    rates = arms[control]["rates"]
+    _table({_title(rate): {name: _lift(arms[name]["lifts"][rate]) for name in others} for rate in rates})
+    check = results["sample_ratio"]
+    verdict = "MISMATCH: users are missing unevenly, so do not trust the changes" if check["mismatch"] else "as planned"
+    print(f"\nSample ratio: {verdict} (p = {check['p_value']:.2g})")
+    if results["left_out"]:
+        print(f"{results['left_out']:,} users are left out: the arms changed under them. Rename a changed experiment.")
+
+
+def _title(name: str) -> str:
+    return TITLES.get(name, name.replace("_", " "))
+
+
+def _figures(arm: Mapping[str, Any]) -> dict[str, str]:
+    totals = {name: f"{total:,.0f}" for name, total in arm["totals"].items()}
+    rates = {name: "-" if (rate := arm["rates"][name]["value"]) is None else f"{rate:.2%}" for name in PERCENTAGES}
+    order = ("pv", "pv_click", "uv", "uv_click", *PERCENTAGES, "revenue")
+    return {_title(name): (totals | rates)[name] for name in order}
+
+
+def _lift(lift: dict[str, float | None]) -> str:
+    if lift["value"] is None:
+        return "-"
+    interval = "too few users" if lift["low"] is None else f"{lift['low']:+.1%} to {lift['high']:+.1%}"
+    return f"{lift['value']:+.1%} ({interval}){'*' if differs(lift) else ' '}"
+
+
+def _table(rows: Mapping[str, Mapping[str, str]]) -> None:
+    lines: Sequence[Sequence[str]] = [
+        ["", *next(iter(rows.values()))],
+        *([name, *row.values()] for name, row in rows.items()),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *cells in lines:
+        print("  ".join([first.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())

@@ -1,0 +1,62 @@
+"""An SQLite file that several processes share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
+from typing import Any, ClassVar
+
+import apsw
+
+from slatewise.core.errors import too_new
+
+
+class Store:
+    """With no path it is a private temporary file, which stays in memory while it is small."""
+
+    format: ClassVar[int]
+    schema: ClassVar[str]
+    synchronous: ClassVar[str]
+    patience: ClassVar[int] = 30_000  # milliseconds to wait for another process's write
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._writer, self._writing = self._connect(path), Lock()
+        ((version,),) = self._writer.execute("PRAGMA user_version")
+        if int(version) > self.format:
+            raise too_new(path)
+        if not version:
+            self._writer.execute("PRAGMA journal_mode = WAL").fetchall()
+            with self.transaction() as connection:
+                connection.execute(f"{self.schema}; PRAGMA user_version = {self.format}")
+        # Reads have their own connection, so that a request never waits for a write to reach the disk.
+        self._reader, self._reading = (self._connect(path), Lock()) if path else (self._writer, self._writing)
+
+    def _connect(self, path: Path | None) -> Any:
+        connection = apsw.Connection(str(path.absolute()) if path else "")
+        connection.set_busy_timeout(self.patience)
+        connection.execute(f"PRAGMA synchronous = {self.synchronous if path else 'OFF'}; PRAGMA fullfsync = ON")
+        return connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[Any]:
+        with self._writing:
+            self._writer.execute("BEGIN IMMEDIATE")
+            try:
+                yield self._writer
+                self._writer.execute("COMMIT")
+            finally:
+                if self._writer.in_transaction:
+                    self._writer.execute("ROLLBACK")
+
+    def rows(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
+        with self._reading:
+            return list(self._reader.execute(query, values).fetchall())
+
+    def flush(self) -> None:
+        """Bring all that was committed to the disk."""
+        with self._writing:
+            self._writer.execute("PRAGMA wal_checkpoint(FULL)").fetchall()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()

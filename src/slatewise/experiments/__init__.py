@@ -1,0 +1,1 @@
+"""A/B tests: read from the live log, whether real users or simulated ones wrote it."""

@@ -1,0 +1,141 @@
+"""From callers' requests, through a funnel, to their feeds."""
+
+import base64
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from slatewise.core.arrays import Arrays
+from slatewise.core.candidates import Candidates
+from slatewise.core.errors import InputError
+from slatewise.core.ragged import Sparse
+from slatewise.core.requests import Requests
+from slatewise.core.units import wall_time
+from slatewise.data.names import DEFAULTS, usual
+from slatewise.features.context import Context
+from slatewise.features.past import Past
+from slatewise.features.updates import spelled
+from slatewise.funnel.feeds import MOST_EXCLUDED, Ask, Feed, Ids, Pick
+from slatewise.funnel.filters import Where
+from slatewise.funnel.gathering import FALLBACK
+from slatewise.funnel.runner import Funnel
+from slatewise.funnel.trace import Trace
+
+COLD, NO_MATCH = "cold user", "no match"
+_SHOWN = TypeAdapter(Ids)
+
+
+@dataclass(frozen=True)
+class Answers:
+    feeds: list[Feed]
+    mixed: list[bool]  # for each feed, whether it had more than one content type to choose from
+    failed: list[str]  # stages
+
+
+def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: str = "", seed: int = 0) -> Answers:
+    """The requests must have the same `k` and filter. One that wants an explanation must be alone."""
+    k, earlier = asks[0].k, [_shown_before(ask.cursor) for ask in asks]
+    notes: list[list[str]] = [[] for _ in asks]
+    requests = Requests(
+        users=past.users.codes(ask.user for ask in asks),
+        times=np.full(len(asks), past.now),
+        scene=_scenes(asks, past, notes),
+        exclude=Sparse.from_rows(
+            [past.items.codes([*(a.exclude or ()), *s]) for a, s in zip(asks, earlier, strict=True)]
+        ),
+        queries=np.array([ask.query or "" for ask in asks], object),
+        earlier=Sparse.from_rows([past.items.codes(items) for items in earlier]),
+        names=np.array([ask.user or "" for ask in asks], object),
+        arm=arm,
+    )
+    funnel = _filtered(funnel, asks[0].filter or {})
+    context, trace = Context(past, requests, funnel.repeats, seed), Trace(strict=False)
+    shown = funnel.run(context, k, trace)
+    picks, ranked = _picks(shown, context, list(trace.channels)), trace.stages["ranked"]
+    warm, feeds = context.history.totals(context.history.engaged) > 0, []
+    for row, (ask, own) in enumerate(zip(asks, notes, strict=True)):
+        page = picks[shown.offsets[row] : shown.offsets[row + 1]]
+        unmatched = funnel.searches and context.searching[row] and not trace.searched[row]
+        marks = {
+            COLD: not warm[row],
+            "query not used": context.searching[row] and not funnel.searches,
+            NO_MATCH: unmatched,
+            FALLBACK: any(pick.sources == [FALLBACK] for pick in page),
+        }
+        own += [*(mark for mark, applies in marks.items() if applies), *(f"{name} failed" for name in trace.failed)]
+        so_far = [*earlier[row], *(pick.item for pick in page)]
+        held_back = bool(funnel.layout) and 0 < len(page) < ranked.lengths[row]  # by a limit on some type
+        more = (len(page) == k or held_back) and len(so_far) <= MOST_EXCLUDED and not unmatched
+        cursor = base64.urlsafe_b64encode(_SHOWN.dump_json(so_far)).decode() if more else None
+        explanation = _explanation(shown, page, trace) if ask.explain else None
+        request_id = f"{wall_time():014x}{secrets.token_hex(9)}"  # rising, which keeps their index compact
+        feeds.append(Feed(request_id, page, cursor, version, own, arm or None, explanation))
+    types = context.types(ranked)
+    mixed = np.bincount(ranked.owners, types != types[ranked.offsets[ranked.owners]], len(asks)) > 0
+    return Answers(feeds, mixed.tolist(), trace.failed)
+
+
+def _filtered(funnel: Funnel, conditions: dict[str, Any]) -> Funnel:
+    """A request for one type has nothing to mix, and the layout's limit on that type is not meant for it."""
+    if not conditions:
+        return funnel
+    types: Any = next((wanted for name, wanted in conditions.items() if usual(name) == "type"), [])
+    if funnel.layout and (not isinstance(types, list) or len(types) == 1):
+        funnel = replace(funnel, arrangers=funnel.arrangers[:-1])
+    return replace(funnel, filters=[*funnel.filters, Where(conditions=conditions)])
+
+
+def _shown_before(cursor: str | None) -> list[str]:
+    """A cursor holds the items shown so far, so any worker can go on from it, whatever happened in between."""
+    try:
+        return _SHOWN.validate_json(base64.urlsafe_b64decode(cursor)) if cursor else []
+    except ValueError:
+        raise InputError("cursor: not one that a reply gave. Send it unchanged, or leave it out.") from None
+
+
+def _scenes(asks: Sequence[Ask], past: Past, notes: list[list[str]]) -> Arrays:
+    scenes: Arrays = {}
+    for row, ask in enumerate(asks):
+        for key, value in (ask.context or {}).items():
+            domain = past.scene.get(name := spelled(key, past.scene))
+            try:
+                encoded = domain.encode(value) if domain else -1
+            except ValueError:
+                raise InputError(f'context.{key}: "{value}" is not a {past.scene[name].kind}.') from None
+            if not domain or (encoded == -1 and not domain.numeric):
+                notes[row].append(f"unknown {key}")
+            if domain:
+                scenes.setdefault(name, np.full(len(asks), np.nan))[row] = encoded
+    return scenes
+
+
+def _picks(shown: Candidates, context: Context, channels: list[str]) -> list[Pick]:
+    past = context.past
+    found = ~np.isnan([shown.columns[f"{channel} rank"] for channel in channels]).T
+    types = context.attribute(shown, "type") if "type" in past.item_attributes else [""] * len(shown)
+    columns = (
+        past.items.decode(shown.items),
+        shown.scores.tolist(),
+        [str(kind or DEFAULTS["type"]) for kind in types],
+        (context.first_slots[shown.owners] + shown.places).tolist(),
+        [[name for name, hit in zip(channels, hits, strict=True) if hit] for hits in found.tolist()],
+        shown.columns.get("probability", np.ones(len(shown))).tolist(),
+    )
+    return list(map(Pick, *columns))
+
+
+def _explanation(shown: Candidates, picks: list[Pick], trace: Trace) -> dict[str, Any]:
+    def columns(row: int) -> dict[str, float]:
+        return {name: float(column[row]) for name, column in shown.columns.items() if np.isfinite(column[row])}
+
+    return {
+        "channels": {name: len(found) for name, found in trace.channels.items()},
+        "stages": {name: len(left) for name, left in trace.stages.items()},
+        "dropped": {name: int(mask.sum()) for name, mask in trace.dropped.items()},
+        "milliseconds": {name: round(1_000 * seconds, 3) for name, seconds in trace.seconds.items()},
+        "items": {pick.item: columns(row) for row, pick in enumerate(picks)},
+    }

@@ -1,0 +1,89 @@
+"""The loop from served pages back to the model: what is kept of a page, which page an event was on, and the
+displays and clicks that bandits learn from."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from slatewise.core.units import wall_time
+from slatewise.data.journal import Entry
+from slatewise.data.names import Meaning, meaning
+from slatewise.data.served import Page, Served
+from slatewise.features.content_types import type_number
+from slatewise.features.labels import ATTRIBUTION
+from slatewise.features.past import Past
+from slatewise.features.responses import CLICKS, DISPLAYS, Responses
+from slatewise.funnel.feeds import Ask, Feed
+
+Body = dict[str, Any]
+ABOUT = ("as_of", "mixed", "experiment", "arm")  # of its page, noted on an event
+
+
+def page_of(ask: Ask, feed: Feed, mixed: bool, experiment: str, position: int, as_of: int) -> Page:
+    """What later learning needs to know. `position` in the journal and `as_of` say what the request could see."""
+    page = ask.model_dump(include={"user", "query", "context", "filter"}, exclude_none=True)
+    page |= {"request_id": feed.request_id, "time": wall_time(), "model": feed.model}
+    page |= {"position": position, "as_of": as_of, "mixed": mixed, "items": [vars(pick) for pick in feed]}
+    return page | ({"experiment": experiment, "arm": feed.arm} if feed.arm else {})
+
+
+def attribute(events: Iterable[Body], served: Served) -> None:
+    """Complete each event from its page: the one it names, or else its user's latest with the item within a day."""
+    named, since = cache(served.find), wall_time() - ATTRIBUTION
+    for event in events:
+        if "request_id" in event:
+            page = named(event["request_id"])
+        else:
+            page = served.latest_with(event["user"], event["item"], since)
+            if page and event["time"] < page["as_of"] - ATTRIBUTION:  # a backlog from before the page
+                continue
+        if page and (pick := next((pick for pick in page["items"] if pick["item"] == event["item"]), None)):
+            for name in ("request_id", "query", "context"):
+                if name in page:
+                    event.setdefault(name, page[name])
+            event.setdefault("slot", pick["slot"])
+            event["page"] = {name: page[name] for name in ABOUT if name in page}
+            event["page"] |= {"slot": pick["slot"], "type": pick["type"]}
+
+
+def is_click(event: Body) -> bool:
+    """Whether it is a sign of interest in something that a served page held."""
+    return "page" in event and meaning(event["action"]) == Meaning.WANTED
+
+
+class Follower:
+    """Keeps `past.responses` up to date. Each slot counts once, however many of its events arrive.
+
+    Both a display and its click are dated by the page, so every worker and every restart gets the same totals.
+    """
+
+    def __init__(self, past: Past, served: Served) -> None:
+        self.past, self.served, self.position = past, served, 0
+        self._clicked: set[tuple[str, int]] = set()
+
+    def catch_up(self, entries: Iterable[Entry]) -> None:
+        for position, pages in self.served.after(self.position):
+            self.position = position
+            self._count(DISPLAYS, ((page, pick) for page in pages for pick in page["items"]))
+        clicks = {
+            (entry.body["request_id"], entry.body["page"]["slot"]): entry.body["page"]
+            for entry in entries
+            if entry.kind == "event" and is_click(entry.body)
+        }
+        self._count(CLICKS, ((page, page) for slot, page in clicks.items() if slot not in self._clicked))
+        self._clicked.update(clicks)
+
+    def _count(self, outcome: int, slots: Iterable[tuple[Page, Body]]) -> None:
+        """An arm learns from its own pages alone, or the arms would not be independent."""
+        past, rows, number = self.past, defaultdict(list), cache(lambda name: type_number(self.past, name))
+        for page, pick in slots:
+            # What was served before the training log ends is in that log, and so in the prior.
+            if page.get("mixed") and page["as_of"] >= past.trained_until and number(pick["type"]) >= 0:
+                for arm in {"", page.get("arm", "")}:
+                    rows[arm].append((page["as_of"], pick["slot"], number(pick["type"])))
+        for arm, counted in rows.items():
+            times, places, types = np.array(counted).T
+            past.responses.setdefault(arm, Responses()).add(outcome, past.clock.days(times), places, types)

@@ -1,0 +1,24 @@
+"""Items that a fitted channel cannot know by their descriptions."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from slatewise.core.arrays import Codes, Ints, Mask, lookup
+from slatewise.features.past import Past
+
+
+class Newcomers(NamedTuple):
+    items: Codes  # sorted
+    appeared: Mask  # since fitting; the others were described anew
+    described: Ints  # a time at which to read each one's attributes
+
+
+def newcomers(past: Past, fitted: int, attributes: Iterable[str]) -> Newcomers:
+    everything = np.arange(len(past.debuts), dtype=np.int32)
+    appeared = (past.debuts >= fitted) & (past.debuts < past.horizon) & ~lookup(past.listed, everything, False)
+    live = [part["entity"] for name in attributes for part in past.item_attributes[name].changes.live]
+    changed = np.concatenate([everything[:0], *live])
+    items = np.unique(np.concatenate([everything[appeared], changed]))
+    return Newcomers(items, appeared[items], np.where(np.isin(items, changed), past.now, past.debuts[items] + 1))

@@ -1,0 +1,128 @@
+"""What the channels that answer a query have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import ClassVar, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from slatewise.core.arrays import Codes, Floats, Ints, compiled, lookup
+from slatewise.core.candidates import Candidates
+from slatewise.core.ragged import Sparse, offsets_of
+from slatewise.core.selection import leaders, strongest
+from slatewise.core.stages import Source
+from slatewise.core.units import ALWAYS, NEVER
+from slatewise.data import names
+from slatewise.features.content_types import type_count, types_of
+from slatewise.features.context import Context
+from slatewise.features.past import Past
+from slatewise.recall.newcomers import newcomers
+
+Index = TypeVar("Index")
+
+CELLS = 1_000_000  # scores held at once
+
+
+def searchable(past: Past) -> list[str]:
+    """The attributes that describe an item in words, text first."""
+    kinds = {
+        name: attribute.domain.kind
+        for name, attribute in past.item_attributes.items()
+        if not attribute.domain.numeric and (attribute.domain.kind == "text" or names.plain(name) not in names.LINKS)
+    }
+    return sorted(
+        (name for name in kinds if names.plain(name) not in names.MEDIA), key=lambda name: kinds[name] != "text"
+    )
+
+
+def documents(past: Past, items: Codes, times: Ints | None = None) -> list[str]:
+    columns = [past.attribute(items, name, times) for name in searchable(past)]
+    return [" ".join(values) for values in zip([""] * len(items), *columns, strict=True)]
+
+
+@compiled
+def _select(
+    scores: Floats,
+    times: Ints,
+    since: Ints,
+    types: Codes,
+    barred_offsets: Ints,
+    barred: Codes,
+    cut: float,
+    k: int,
+    quota: int,
+) -> tuple[Ints, Codes, Floats]:
+    """The best `k` of each row of `scores [requests, items]`, among them the best `quota` of each type."""
+    width = scores.shape[1]
+    lengths, end = np.zeros(len(scores), np.int64), 0
+    best_items, best_scores = np.empty(len(scores) * k, np.int32), np.empty(len(scores) * k, np.float32)
+    items, values = np.empty(width + 1, np.int32), np.empty(width + 1, np.float32)
+    for row in range(len(scores)):
+        top, count = np.float32(0), 0
+        for item in range(width):
+            scores[row, item] *= since[item] < times[row]
+            top = max(top, scores[row, item])
+        for item in barred[barred_offsets[row] : barred_offsets[row + 1]]:
+            if 0 <= item < width:
+                scores[row, item] = 0
+        for item in range(width):
+            items[count], values[count] = item, scores[row, item]
+            count += scores[row, item] > cut * top
+        found, priority = items[:count], values[:count].copy()
+        if count > k:
+            priority[leaders(np.array([0, count]), found, priority, types[found], quota)] = np.inf
+        chosen = strongest(priority, found, k)
+        for place in chosen[strongest(values[chosen], found[chosen], k)]:
+            best_items[end], best_scores[end] = found[place], values[place]
+            end += 1
+        lengths[row] = len(chosen)
+    return lengths, best_items[:end], best_scores[:end]
+
+
+class Search(Source):
+    """Finds the items that match a query, and nothing for a request that has none."""
+
+    needs: ClassVar[tuple[str, ...]] = ("query", "item attributes")
+    usual_weight = 10  # far above the other channels, which then only order equal matches
+
+    cut: float = Field(0, ge=0, lt=1, description="A match scores above this share of the best one.")
+
+    def lacks(self, past: Past) -> str | None:
+        return None if searchable(past) else "an item table with titles, tags or categories"
+
+    @abstractmethod
+    def matches(self, context: Context, rows: Ints) -> Floats:
+        """`[rows, items]`: how well each item matches each of these requests, with 0 for not at all."""
+
+    def recall(self, context: Context, k: int) -> Candidates:
+        past, rows = context.past, np.flatnonzero(context.searching)
+        if not len(rows):
+            return Candidates(*Sparse.empty(len(context)))
+        if "search shelves" not in past.memos:
+            items = np.arange(len(past.items), dtype=np.int32)
+            since = np.where(lookup(past.listed, items, False), ALWAYS, lookup(past.debuts, items, NEVER))
+            past.memos["search shelves"] = since, types_of(past, items)
+        (since, types), k = past.memos["search shelves"], min(k, len(past.items))
+        found, lengths, quota = [], np.zeros(len(context), np.int64), k // (2 * type_count(past))
+        for part in np.array_split(rows, min(len(rows), 1 + len(rows) * len(past.items) // CELLS)):
+            times, barred = np.minimum(context.requests.times[part], past.horizon), context.excluded.rows(part)
+            scores = self.matches(context, part)
+            lengths[part], *best = _select(scores, times, since, types, *barred[:2], self.cut, k, quota)
+            found.append(best)
+        items, scores = map(np.concatenate, zip(*found, strict=True))
+        return Candidates(offsets_of(lengths), items, scores)
+
+    def unfitted(self, past: Past, index: Callable[[Codes, list[str]], Index]) -> Index:
+        """`index(items, documents)` of the items that appeared or were described since fitting. It is kept."""
+        key = "unfitted", self._identity
+        if key not in past.memos:
+            items, _, described = newcomers(past, int(self.learned["fitted"][0]), searchable(past))
+            past.memos[key] = index(items, documents(past, items, described))
+        found: Index = past.memos[key]
+        return found
+
+    @cached_property
+    def _identity(self) -> str:
+        return f"{type(self)} {self.model_dump_json()} {self.learned['fitted']}"
