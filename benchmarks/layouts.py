@@ -48,7 +48,7 @@ def served(trained, world, name, days):
     return sw.experiment(model)["arms"][name]["totals"]
 
 
-def without_a_model(world, policy, days):
+def activity_under(world, policy, days):
     displays, clicks, purchases, revenue = np.zeros((4, world.plan.users))
     for lived in deepcopy(world).live(days, policy):
         displays[lived.visits.users] += (lived.page >= 0).sum(axis=1)
@@ -57,8 +57,11 @@ def without_a_model(world, policy, days):
         prices = world.goods.price(lived.page, lived.visits.day)
         revenue[lived.visits.users] += np.where(lived.response.bought, prices, 0).sum(axis=1)
     came = displays > 0
-    activity = Activity(np.zeros(came.sum(), int), displays[came], clicks[came], purchases[came], revenue[came])
-    return compare(activity, {"all": 1})["arms"]["all"]["totals"]
+    return Activity(np.zeros(came.sum(), int), displays[came], clicks[came], purchases[came], revenue[came])
+
+
+def without_a_model(world, policy, days):
+    return compare(activity_under(world, policy, days), {"all": 1})["arms"]["all"]["totals"]
 
 
 def one_world(plan, days, layouts=LAYOUTS):

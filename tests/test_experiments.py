@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections import Counter
 
 import logs
@@ -121,7 +122,7 @@ def test_the_figures_count_what_they_say(model, cli):
     model.observe_many([on_first | {"action": "Order placed", "value": 20}, {"user": keen, "item": second[1].item}])
     model.observe(keen, first[9].item, "dislike")
     model.observe(buyer, "i159", "purchase")  # never shown, and at its price of 10
-    model.observe(buyer, "i159", "purchase", time=logs.START)  # a backlog
+    model.observe(keen, first[1].item, "purchase", time=time.time() - 3_600)  # sent late, from before the page
     model.observe("never served", "i1", "purchase")
     results = json.loads(cli("experiment", "shop", "--json").stdout)
     assert results == sw.experiment(model)
@@ -149,12 +150,19 @@ def test_users_whose_arm_changed_are_left_out_and_another_name_starts_afresh(mod
         )
 
 
-def test_an_arms_bandit_learns_from_its_own_pages():
+def test_an_arms_bandit_learns_from_its_own_pages(tmp_path):
     experiment = {"name": "x", "arms": {"a": {}, "b": {}}}
     model = train(logs.purchases(), logs.mixed_catalogue(), ranker="none", layout="imab", experiment=experiment)
     served = Counter(model.recommend(user, 1).arm for user in USERS[:30])
     model.catch_up()
     assert {arm: counts.totals[-1].sum() for arm, counts in model.past.responses.items()} == {"": 30, **served}
+    model.save(tmp_path)
+    train(
+        logs.purchases(), logs.mixed_catalogue(), ranker="none", layout="imab", experiment=experiment | {"name": "y"}
+    ).save(tmp_path)
+    renamed = sw.open(tmp_path)
+    renamed.catch_up()
+    assert list(renamed.past.responses) == [""]
 
 
 @pytest.mark.parametrize(
@@ -179,7 +187,8 @@ def test_a_world_plays_the_same_in_process_and_over_http(market, cli, tmp_path):
     with serving(tmp_path / "shop") as client:
         there = json.loads(cli(*flags, "--url", client.base_url).stdout)
         again = cli(*flags, "--url", client.base_url)
-    assert here == there == json.loads(cli("experiment", "shop", "--json").stdout) | {"simulated": True}
+    assert here == there == json.loads(cli("experiment", "shop", "--json").stdout)
+    assert here["simulated"]
     assert (again.returncode, "already holds live events" in again.stderr) == (2, True)
     assert here["arms"]["articles"]["lifts"]["ctr"]["high"] < 0
 

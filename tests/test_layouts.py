@@ -9,7 +9,7 @@ import logs
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from logs import TYPES, asking, items_of, past_from, train
 from servers import kill, serving
@@ -18,6 +18,7 @@ import slatewise as sw
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse
 from slatewise.core.registry import build, built_ins, spec_of
+from slatewise.core.settings import Settings
 from slatewise.core.units import DAY
 from slatewise.data.journal import Entry
 from slatewise.features.content_types import type_names
@@ -49,7 +50,8 @@ def fitted(name):
 def laid_out(layout, past, users, k=6, items=EVERYTHING, query="red", seed=0):
     context, codes = asking(past, *users, query=query), past.items.codes(items)
     lists = Candidates(*Sparse.from_rows([codes] * len(users)))
-    return layout.lay_out(Context(past, context.requests, seed=seed), lists, k)
+    names = np.array([f"{user} {seed} {number}" for number, user in enumerate(users)], object)  # each with own lots
+    return layout.lay_out(Context(past, replace(context.requests, names=names), seed=seed), lists, k)
 
 
 def types(past, pages):
@@ -78,6 +80,7 @@ def name(request):
 )
 def test_rules_hold_as_far_as_the_items_allow(name, stock, least, above, pins, k):
     (layout, past), most = fitted(name), np.add(least, above)
+    assume(all(count <= most[TYPES.index(kind)] for kind, count in Counter(pins.values()).items()))
     rules = {"least": dict(zip(TYPES, least, strict=True)), "most": dict(zip(TYPES, most.tolist(), strict=True))}
     items = [f"i{3 * place + kind}" for place in range(8) for kind in range(3) if place < stock[kind]]
     pages = laid_out(layout.changed(pins=pins, **rules), past, ["u1", "stranger"], k, items)
@@ -158,7 +161,10 @@ def with_counts(layout, past, **counts):
     history = Responses(np.zeros((5, 50, 4, 2)), float(past.clock.days(np.array([past.now]))[0]))
     for kind, displays_and_clicks in counts.items():
         history.totals[:, :, type_names(past).index(kind)] = displays_and_clicks
-    return layout.changed(learned={"totals": history.totals, "day": np.array([history.day])}, most={"video": 0})
+    return layout.changed(
+        learned=fitted("imab")[0].learned | {"totals": history.totals, "day": np.array([history.day])},
+        most={"video": 0},
+    )
 
 
 def test_on_the_papers_counts_imab_is_almost_uniform_and_thompson_is_sure():
@@ -350,6 +356,8 @@ def test_types_alone_do_not_bring_a_layout_and_mistakes_are_named():
     mistakes = {
         'Did you mean "video"': {"use": "fixed", "pins": {0: "vidoe"}},
         "above its most": {"use": "imab", "least": {"video": 3}, "most": {"video": 2}},
+        "than its most allows": {"use": "imab", "pins": {0: "video"}, "most": {"video": 0}},
+        "takes no settings": {"use": "none", "least": {"video": 1}},
         "slot column": "pmdnn",
     }
     for message, layout in mistakes.items():
@@ -369,3 +377,34 @@ def test_a_search_over_http_is_mixed_personal_and_the_same_everywhere(market, tm
     assert np.mean(model.past.attribute(model.past.items.codes(served), "category") == "dress") > 0.9
     assert served == model.recommend_for(users, query="dress")["item"].to_pylist()
     assert served[:10] == items_of(model.recommend(users[0], query="DRESS"))
+
+
+@pytest.mark.parametrize("query", [None, "thing"])
+def test_rules_hold_under_a_filter_that_leaves_only_obscure_items_of_a_type(query):
+    videos = pd.DataFrame({"item": [f"v{n:03}" for n in range(300)], "title": "a thing on video", "type": "video"})
+    items = pd.concat([logs.catalogue().assign(type="product"), videos])
+    items["shop"] = np.where(items.item.between("v000", "v295"), "b", "a")
+    rules = {"least": {"video": 3}, "pins": {0: "video"}}
+    model = train(logs.purchases(), items, recall="item-cf,query", ranker="none", depth=20, layout=rules)
+    kinds = [pick.type for pick in model.recommend("u0", query=query, filter={"shop": "a"})]
+    assert (kinds[0], kinds.count("video") >= 3, len(kinds)) == ("video", True, 10)
+
+
+def test_a_new_type_gets_a_slot_only_where_the_ranker_would_show_its_item(name):
+    layout, past = fitted(name)[0], past_of(personal)
+    apply(past, [Entry("", "item", {"item": "new", "attributes": {"type": "podcast"}})])
+    layout = layout.changed(template=["*"]).fitted(past.until(past.now - 1)) if name == "fixed" else layout
+    for items, shown in ((["new", *EVERYTHING], True), ([*EVERYTHING, "new"], False)):
+        assert ("podcast" in types(past, laid_out(layout, past, ["u1"] * 50, items=items))) == shown
+
+
+def test_another_layout_keeps_the_rules():
+    settings = Settings().overridden(layout={"use": "thompson", "draws": 9, "most": {"video": 0}})
+    arms = {"a": {"layout": {"use": "fixed", "pins": {1: "article"}}}, "b": {"layout": {"least": {"article": 9}}}}
+    assert settings.overridden(layout="imab").layout == {"use": "imab", "most": {"video": 0}}
+    assert settings.overridden(layout="none").layout == {"use": "none"}
+    data = sw.load(logs.purchases(), logs.mixed_catalogue())
+    model = sw.train(data, settings, ranker="none", progress=False, experiment={"name": "x", "arms": arms})
+    fixed, thompson = (funnel.layout for funnel in model.arms.funnels.values())
+    assert (fixed.most, fixed.pins) == ({"video": 0}, {1: "article"})
+    assert (thompson.most, thompson.least, thompson.draws) == ({"video": 0}, {"article": 9}, 9)

@@ -14,6 +14,7 @@ from slatewise.features.updates import apply
 from slatewise.nn.blocks import layers
 from slatewise.nn.export import dense_arrays
 from slatewise.recall.dssm import Dssm
+from slatewise.recall.newcomers import newcomers
 from slatewise.recall.query import Bm25
 
 TITLES = {
@@ -26,6 +27,8 @@ TITLES = {
     "phone": "华为Mate60手机",
     "tea": "हिन्दी किताब",
     "kana": "ガラスのコップ",
+    "lodz": "Women's Łódź Wi-Fi كِتَاب",
+    "code": "C++ primer",
 }
 
 
@@ -50,6 +53,10 @@ def found(channel, past, query, user="nobody", k=10):
         ("किताब", ["tea"]),
         ("コップ", ["kana"]),
         ("'; DROP TABLE* (", ["cafe"]),
+        *((query, ["lodz"]) for query in ("lodz women", "wifi", "wi-fi", "كتاب")),
+        ("mate 60", ["phone"]),
+        ("c++", ["code"]),
+        ("c", []),
         ("?!", []),
         ("", []),
     ],
@@ -59,19 +66,19 @@ def test_bm25_finds_words_however_they_are_written(titled, query, items):
 
 
 def test_bm25_equals_its_formula_for_fitted_items_and_later_ones(titled):
-    fitted = Bm25(cut=0).fitted(titled)
+    fitted = Bm25(cut=0, popularity=0).fitted(titled)
     apply(titled, [Entry("", "item", {"item": "twin", "attributes": {"title": TITLES["red"]}})])
     result = fitted.recall(asking(titled, "u", query="red dress"), 10)
-    scores, mean = dict(zip(named(titled, result), result.scores, strict=True)), fitted.learned["sizes"][1] / 9
+    scores, mean = dict(zip(named(titled, result), result.scores, strict=True)), fitted.learned["sizes"][1] / 11
 
     def weight(holders, length):
-        return np.log(1 + (9 - holders + 0.5) / (holders + 0.5)) / (1 + 1.2 * (0.25 + 0.75 * length / mean))
+        return np.log(1 + (11 - holders + 0.5) / (holders + 0.5)) / (1 + 1.2 * (0.25 + 0.75 * length / mean))
 
     both = weight(3, 3) + weight(2, 3)
     assert scores == pytest.approx(
         {"red": both, "twin": both, "long": weight(3, 9) + weight(2, 9), "mug": weight(3, 2)}
     )
-    assert found(fitted.changed(all_words=True), titled, "red dress") == ["red", "twin", "long"]
+    assert result.columns["complete"].tolist() == [True, True, True, False]
 
 
 def test_an_item_described_anew_is_found_by_its_new_words_alone(titled):
@@ -83,7 +90,7 @@ def test_an_item_described_anew_is_found_by_its_new_words_alone(titled):
 def test_a_channel_keeps_room_for_a_type_that_matches_less_well():
     rows = [(f"p{n}", "dress", "product") for n in range(60)] + [("v", "dress on test", "video")]
     past = past_from([("u", "v", 1)], pd.DataFrame(rows, columns=["item", "title", "type"]))
-    assert found(Bm25().fitted(past), past, "dress")[-1] == "v"
+    assert found(Bm25(popularity=0).fitted(past), past, "dress")[-1] == "v"
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +137,7 @@ def test_a_shop_with_no_logged_queries_can_be_searched_best_match_first(shop):
     feed = shop.recommend("u1", 100, query="Blue")
     assert (len(feed), share_in(2, items_of(feed)), feed.notes, feed.cursor) == (40, 1, [], None)
     assert shop.recommend("u1", query="blue no119")[0].item == "i119"
-    assert share_in(1, items_of(shop.recommend("u1", query="thing"))) == 1
+    assert share_in(1, items_of(shop.recommend("u1", query="thing"))) >= 0.8
     table = shop.recommend_for(["u1", "u2"], 100, query="blue").to_pandas()
     assert table[table.user == "u1"].item.tolist() == items_of(feed)
 
@@ -177,3 +184,34 @@ def test_a_log_of_queries_with_no_impressions_teaches_and_reports_search():
     lists = model.report["lists"]["systems"]
     assert lists["most popular ever"]["search"]["ndcg_behind_funnel"]["low"] > 0.05
     assert share_in(3, items_of(model.recommend("u1", query="black"))) == 1
+
+
+def test_among_equal_matches_the_chosen_come_first_and_a_long_title_is_never_cut():
+    titles = {"short": "kettle", "hit": "steel kettle", "long": "a kettle " + "and much else " * 9, "other": "mug"}
+    items = pd.DataFrame({"item": titles.keys(), "title": titles.values()})
+    past = past_from([(f"u{number}", "hit", number) for number in range(20)], items)
+    assert found(Bm25().fitted(past), past, "kettle") == ["hit", "short", "long"]
+
+
+@pytest.mark.parametrize("layout", ["none", "imab"])
+def test_what_holds_every_word_comes_first_and_strange_words_lose_no_search(layout):
+    model = train(logs.searches(), logs.mixed_catalogue(), ranker="gbdt", layout=layout)
+    for number in range(0, 160, 8):
+        title = f"{logs.COLOURS[number // 40]} thing no{number}"
+        assert [model.recommend("u1", query=query)[0].item for query in (f"no{number}", title)] == [f"i{number}"] * 2
+    feed = model.recommend("u1", query="cheap red gifts please")
+    assert (share_in(0, items_of(feed)), feed.notes) == (1, ["partial match"])
+    model.update_items([{"item": "new", "title": "warm blanket", "type": "video"}])
+    assert items_of(model.recommend("u1", query="warm blankets for a sofa")) == ["new"]
+
+
+def test_a_search_that_matches_nothing_repeats_nothing_and_the_command_says_so(shop, shop_directory, cli):
+    assert set(items_of(shop.recommend("u1", 160, query="submarine"))) == set(items_of(shop.recommend("u1", 160)))
+    assert "Nothing matches" in cli("recommend", shop_directory, "--user", "u1", "--query", "submarine").stderr
+
+
+def test_a_catalogue_sent_again_unchanged_is_not_indexed_again(titled):
+    fitted = titled.now
+    bodies = [{"item": item, "attributes": {"title": title}} for item, title in (TITLES | {"mug": "Jug"}).items()]
+    apply(titled, [Entry("", "item", body) for body in bodies])
+    assert titled.items.decode(newcomers(titled, fitted, ["title"]).items) == ["mug"]

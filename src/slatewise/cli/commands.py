@@ -84,10 +84,8 @@ def recommend(
     if (user is None) == (users is None):
         raise sw.InputError("Give either --user U or --for FILE.")
     display.check_output(output, users)
-    model, progress = sw.open(directory), Progress()
-    if query and not model.funnel.searches:
-        progress.note("No channel of this model searches, so the query is not used.")
-    display.table(model.recommend_for(users or [user], k, query=query, encoding=encoding, progress=progress), output)
+    feeds = sw.open(directory).recommend_for(users or [user], k, query=query, encoding=encoding, progress=Progress())
+    display.table(feeds, output)
 
 
 @app.command()

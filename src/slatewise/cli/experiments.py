@@ -8,6 +8,7 @@ from typing import Any
 import slatewise as sw
 from slatewise.cli import flags
 from slatewise.core.progress import Progress
+from slatewise.core.registry import find
 from slatewise.core.settings import Settings
 from slatewise.experiments import simulated
 from slatewise.experiments.analysis import differs
@@ -46,8 +47,12 @@ def _settings(training: Mapping[str, Any]) -> Settings:
     if settings.experiment and not training["layout"]:
         return settings
     names = flags.names(training["layout"] or LAYOUTS)
+    if len(names) < 2:
+        raise sw.InputError("Name at least two layouts to compare, as in --layout fixed,pmdnn.")
+    for name in set(names) - {"none"}:
+        find(sw.Arranger if ":" in name else sw.Layout, name)
     arms = {f"{name} {n + 1}" if names.count(name) > 1 else name: {"layout": name} for n, name in enumerate(names)}
-    return settings.overridden(experiment={"name": "layouts", "arms": arms}, layout="none")
+    return settings.overridden(experiment={"name": "layouts", "arms": arms}, layout=settings.layout or "none")
 
 
 def show(results: Mapping[str, Any], as_json: bool) -> None:
@@ -55,7 +60,10 @@ def show(results: Mapping[str, Any], as_json: bool) -> None:
         print(json.dumps(results, indent=1))
         return
     arms, (control, *others) = results["arms"], results["arms"]
-    print(f'Experiment "{results["name"]}"' + (", on simulated users" if results.get("simulated") else ""))
+    print(f'Experiment "{results["name"]}"' + (", on simulated users" if results["simulated"] else ""))
+    if not any(arm["totals"]["uv"] for arm in arms.values()) and not results["left_out"]:
+        print("No user has been served in it yet.")
+        return
     _table({name: _figures(arm) for name, arm in arms.items()})
     print(f"\nChange from {control}, with 95% intervals over users; * leaves out zero")
     rates = arms[control]["rates"]

@@ -10,6 +10,8 @@ from slatewise.core.arrays import Array, Codes, Floats, Ints, Mask
 from slatewise.core.ragged import ByRequest, Sparse, offsets_of, positions_in, spans
 from slatewise.core.selection import strongest_of_each
 
+COMPLETE = "complete"  # a column that is 1 for a candidate that holds every word of its request's query
+
 
 @dataclass(frozen=True)
 class Candidates(ByRequest):

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-_UNION_MEMBER = re.compile(r"^(bool|constrained-\w+|list\[.*|Range)$")
+_UNION_MEMBER = re.compile(r"^(bool|constrained-\w+|list\[.*|Range|\[key])$")
 
 
 class InputError(ValueError):
@@ -24,7 +24,7 @@ def quoted(names: Iterable[str], most: int = 30) -> str:
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones."""
-    choices = list(known)
+    choices = list(dict.fromkeys(known))
     close = get_close_matches(name, choices, n=1)
     guess = f' Did you mean "{close[0]}"?' if close else ""
     return InputError(f'There is no {kind} "{name}".{guess} Choose from: {quoted(choices)}.')

@@ -12,6 +12,9 @@ from slatewise.core.errors import InputError, invalid
 from slatewise.core.registry import spec_of
 from slatewise.core.stages import Part
 
+USUAL = "usual"
+RULES = ("least", "most", "pins")
+
 
 def _as_spec(value: Any) -> Any:
     if isinstance(value, Part):
@@ -24,6 +27,9 @@ def _as_spec(value: Any) -> Any:
 Spec = Annotated[dict[str, Any], BeforeValidator(_as_spec)]  # "als", or {"use": "als", "factors": 32}
 Specs = Annotated[
     list[Spec], BeforeValidator(lambda value: re.split(r"\s*,\s*", value) if isinstance(value, str) else value)
+]
+LayoutSpec = Annotated[  # rules alone are for whichever layout is chosen
+    Spec, BeforeValidator(lambda value: {"use": USUAL} | value if isinstance(value, dict) else value)
 ]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Effort = Literal["quick", "standard", "thorough"]
@@ -67,7 +73,7 @@ class Arm(Section):
     value: dict[str, FiniteFloat] | None = None
     scorers: Specs | None = None
     reranker: Spec | None = None
-    layout: Spec | None = None
+    layout: LayoutSpec | None = None
 
 
 class Experiment(Section):
@@ -93,7 +99,7 @@ class Settings(Section):
     value: dict[str, FiniteFloat] | None = None
     scorers: Specs = []
     reranker: Spec = NONE
-    layout: Spec | None = None
+    layout: LayoutSpec | None = None
     experiment: Experiment | None = None
 
     @classmethod
@@ -109,6 +115,11 @@ class Settings(Section):
         return cls.checked(str(path), values)
 
     def overridden(self, **overrides: Any) -> Self:
-        """With each override that is not None in place."""
+        """With each override that is not None in place. Another layout keeps the rules, unless it has its own."""
         given = {name: value for name, value in overrides.items() if value is not None}
-        return self.checked("Settings", self.model_dump() | given)
+        changed = self.checked("Settings", self.model_dump() | given)
+        if not self.layout or not changed.layout or changed.layout["use"] == NONE["use"]:
+            return changed
+        own = {name: value for name, value in changed.layout.items() if value != USUAL}
+        kept = {name: value for name, value in self.layout.items() if (name in RULES and value) or "use" not in own}
+        return changed.model_copy(update={"layout": kept | own})

@@ -61,7 +61,6 @@ class Source(Stage):
 
     stage = "recall"
     personal: ClassVar[bool] = True  # whether its list depends on who asks, or for what
-    usual_weight: ClassVar[float] = 1  # in the blend, where nothing could be tuned
     least_weight: ClassVar[float] = 0.01  # in the blend, so that it can order what the others are silent on
     costly: ClassVar[bool] = False  # whether quick training should fit it only once for each window
 
@@ -69,7 +68,7 @@ class Source(Stage):
 
     @property
     def say(self) -> float:
-        return self.usual_weight if self.weight is None else max(self.weight, self.least_weight)
+        return 1 if self.weight is None else max(self.weight, self.least_weight)
 
     @property
     def searches(self) -> bool:

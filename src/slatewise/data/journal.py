@@ -41,3 +41,7 @@ class Journal(Store):
         )
         entries = [Entry(id_, kind, json.loads(body)) for _, id_, kind, body in rows]
         return (rows[-1][0] if rows else position), entries
+
+    def holds(self, start: str) -> bool:
+        """Whether any entry's id starts so."""
+        return bool(self.rows("SELECT 1 FROM entries WHERE id >= ? AND id < ? LIMIT 1", [start, f"{start}\U0010ffff"]))

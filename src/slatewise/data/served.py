@@ -46,10 +46,12 @@ class Served(Store):
     def find(self, request_id: str) -> Page | None:
         return self._first("request_id = ?", request_id)
 
-    def latest_with(self, user: str, item: str, since: int) -> Page | None:
-        """The user's latest page that held the item, if one was served since then."""
+    def latest_with(self, user: str, item: str, since: int, until: int) -> Page | None:
+        """Of the user's pages between two times, the latest that held the item."""
         held = json.dumps({"item": item})[:-1] + ","
-        return self._first("user = ? AND time >= ? AND instr(body, ?) ORDER BY time DESC", user, since, held)
+        return self._first(
+            "user = ? AND time BETWEEN ? AND ? AND instr(body, ?) ORDER BY time DESC", user, since, until, held
+        )
 
     def _first(self, condition: str, *values: Any) -> Page | None:
         rows = self.rows(f"SELECT body FROM pages WHERE {condition} LIMIT 1", values)

@@ -6,7 +6,7 @@ import numpy as np
 
 from slatewise.core.arrays import Array, Doubles, Ints
 from slatewise.data import names
-from slatewise.features.labels import ATTRIBUTION
+from slatewise.features.labels import SLACK
 from slatewise.funnel.feedback import Body, is_click
 from slatewise.funnel.recommender import Recommender
 
@@ -34,7 +34,7 @@ def read_activity(model: Recommender) -> tuple[Activity, int]:
         if page.get("experiment") == experiment:
             row, arm = rows.setdefault(page["user"], len(rows)), places.get(page["arm"], -1)
             if row == len(arms):
-                firsts.append((page["time"], page["as_of"] - ATTRIBUTION))
+                firsts.append(page["time"])
                 arms.append(arm)
                 displays.append(0)
             displays[row] += len(page["items"])
@@ -45,11 +45,11 @@ def read_activity(model: Recommender) -> tuple[Activity, int]:
         event = entry.body
         if entry.kind == "event" and event["user"] in rows:
             row = rows[event["user"]]
-            if is_click(event) and event["page"].get("experiment") == experiment:
+            if on_page := is_click(event) and event["page"].get("experiment") == experiment:
                 clicked.add((row, event["request_id"], event["item"]))
-            # It must have come after the first page, and not be a backlog from long before.
-            if names.is_purchase(event["action"]) and event.get("arrived", 0) >= firsts[row][0]:
-                bought += [event] if event["time"] >= firsts[row][1] else []
+            afterwards = min(event.get("arrived", 0), event["time"] + SLACK) >= firsts[row]
+            if names.is_purchase(event["action"]) and (on_page or afterwards):
+                bought.append(event)
 
     buyers = np.array([rows[event["user"]] for event in bought], np.int64)
     columns: tuple[Array, ...] = (

@@ -13,6 +13,7 @@ from slatewise.experiments.activity import Activity, read_activity
 from slatewise.funnel.arms import BUCKETS, bucket_ends
 from slatewise.funnel.recommender import Recommender
 from slatewise.metrics.intervals import Estimate, estimate, ratio
+from slatewise.simulator.live import MARK
 
 FORMAT = 1
 LEAST_USERS = 10  # who contribute to a rate in each arm, for its error to be trusted
@@ -24,9 +25,8 @@ def experiment(model: Recommender) -> dict[str, Any]:
     if not model.arms.shares:
         raise InputError("This model has no experiment. Add [experiment] with its arms to the config, and train.")
     activity, left_out = read_activity(model)
-    return {"format": FORMAT, "name": model.arms.experiment, "left_out": left_out} | compare(
-        activity, model.arms.shares
-    )
+    about = {"name": model.arms.experiment, "simulated": model.journal.holds(f"={MARK}"), "left_out": left_out}
+    return {"format": FORMAT, **about} | compare(activity, model.arms.shares)
 
 
 def compare(activity: Activity, shares: Mapping[str, float]) -> dict[str, Any]:

@@ -69,4 +69,4 @@ def _played(world: World, model: Recommender, server: Shop | None, days: int, pr
     for _ in progress.track(range(days), "Playing"):
         for _ in play(world, server or InProcess(model), 1):
             pass
-    return experiment(model) | {"simulated": True}
+    return experiment(model)

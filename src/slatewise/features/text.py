@@ -11,8 +11,12 @@ from Stemmer import Stemmer
 from slatewise.core.arrays import Ints
 
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Chinese, Hangul
-_RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")  # with Indic vowels
-_ACCENTS = re.compile(r"[\u0300-\u036f]")
+_LETTER = rf"(?:[^\W\d_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"  # with Indic vowel signs
+_RUN = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}(?:\+\+|#)|{_LETTER}+(?:-{_LETTER}+)*|\d+)")
+_DROPPED = re.compile(
+    r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]|(?<=\w)['\u2019]s\b"
+)  # accents, vowel marks, 's
+_STROKES = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})  # which do not decompose
 
 
 def normal(query: str | None) -> str:
@@ -22,10 +26,11 @@ def normal(query: str | None) -> str:
 
 def words(text: str) -> list[str]:
     """Without accents. Where a script has no spaces, each character and each pair of them is a word."""
-    bare = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    bare = _DROPPED.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKES)
     found = []
-    for unspaced, word in _RUN.findall(bare):
-        found += [word] if word else [*unspaced, *(unspaced[start : start + 2] for start in range(len(unspaced) - 1))]
+    for unspaced, word in _RUN.findall(unicodedata.normalize("NFC", bare)):
+        found += [*unspaced, *(unspaced[start : start + 2] for start in range(len(unspaced) - 1))]
+        found += [*word.split("-"), word.replace("-", "")] if "-" in word else [word] * bool(word)
     return found
 
 
@@ -43,11 +48,13 @@ def _trigrams(word: str) -> tuple[int, ...]:
     return tuple(_key(f"#{word}#"[start : start + 3]) for start in range(len(word)))
 
 
+@lru_cache(maxsize=50_000)  # for the items added live, which are indexed again whenever another is
 def terms(text: str) -> Ints:
     """A key for each word, the same for "dress" and "Dresses". Keys need no vocabulary to be stored."""
     return np.array([_term(word) for word in words(text)], np.int64)
 
 
+@lru_cache(maxsize=50_000)
 def trigrams(text: str, most_words: int = 30) -> Ints:
     """A key for each of "#dr", "dre", "res", "ess" and "ss#"."""
     return np.array([key for word in words(text)[:most_words] for key in _trigrams(word)], np.int64)

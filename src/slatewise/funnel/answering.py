@@ -64,6 +64,7 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
             COLD: not warm[row],
             "query not used": context.searching[row] and not funnel.searches,
             NO_MATCH: unmatched,
+            "partial match": trace.partial[row],
             FALLBACK: any(pick.sources == [FALLBACK] for pick in page),
         }
         own += [*(mark for mark, applies in marks.items() if applies), *(f"{name} failed" for name in trace.failed)]

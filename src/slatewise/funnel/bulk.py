@@ -29,6 +29,7 @@ from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.funnel.arms import NO_ARM, Arms
 from slatewise.funnel.runner import Funnel
+from slatewise.funnel.trace import Trace
 
 
 def _columns(table: Table, role: str, reading: DataSettings) -> list[str]:
@@ -80,13 +81,18 @@ def feeds(
 
     def answered(arm: str, members: Ints, batch: Ints) -> tuple[Ints, Codes, Ints, Floats]:
         rows, funnel = members[batch], arms.funnels.get(arm, main)
-        shown = funnel.run(Context(past, replace(requests.take(rows), arm=arm), funnel.repeats, int(rows.sum())), k)
+        context, trace = Context(past, replace(requests.take(rows), arm=arm), funnel.repeats, int(rows.sum())), Trace()
+        shown = funnel.run(context, k, trace)
+        unmatched[rows] = context.searching & ~trace.searched
         return rows[shown.owners], shown.items, shown.places + 1, shown.scores
 
-    parts = []
+    parts, unmatched = [], np.zeros(len(requests), np.bool_)
     for arm in arms.funnels or [NO_ARM]:
         members = np.flatnonzero(dealt == arm)
         parts += in_batches(partial(answered, arm, members), len(members), progress, f"Recommending {arm}".strip())
+    if unmatched.any():
+        cause = "Nothing matches the query" if main.searches else "No channel of this model searches"
+        progress.note(f"{cause}, so {unmatched.sum():,} of {len(requests):,} users get their ordinary feed.")
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = columns[0].argsort(kind="stable")
     owners, items, places, scores = (column[order] for column in columns)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from slatewise.core.arrays import Array, Mask
-from slatewise.core.candidates import Candidates
+from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.ragged import Sparse, grouped
 from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
 from slatewise.features.context import Context
@@ -18,7 +18,9 @@ def _each(stage: Stage, values: Array, candidates: Candidates) -> Array:
 
 def recalled(source: Source, context: Context, depth: int) -> Candidates:
     """Each list best first, without unknown items."""
-    found = Candidates(*Sparse.of(*source.recall(context, depth).sparse))
+    given = source.recall(context, depth)
+    marks = {COMPLETE: _each(source, given.columns[COMPLETE], given) > 0} if COMPLETE in given.columns else {}
+    found = Candidates(*Sparse.of(*given.sparse), marks)
     whole = len(found.offsets) == len(context) + 1 and found.offsets[0] == 0 and (found.lengths >= 0).all()
     if not whole or not found.offsets[-1] == len(found) == len(found.scores):
         raise ValueError(f"{source.title} must give one list for each of {len(context)} requests")

@@ -13,7 +13,7 @@ from slatewise.data.journal import Entry
 from slatewise.data.names import Meaning, meaning
 from slatewise.data.served import Page, Served
 from slatewise.features.content_types import type_number
-from slatewise.features.labels import ATTRIBUTION
+from slatewise.features.labels import ATTRIBUTION, SLACK
 from slatewise.features.past import Past
 from slatewise.features.responses import CLICKS, DISPLAYS, Responses
 from slatewise.funnel.feeds import Ask, Feed
@@ -32,14 +32,13 @@ def page_of(ask: Ask, feed: Feed, mixed: bool, experiment: str, position: int, a
 
 def attribute(events: Iterable[Body], served: Served) -> None:
     """Complete each event from its page: the one it names, or else its user's latest with the item within a day."""
-    named, since = cache(served.find), wall_time() - ATTRIBUTION
+    named = cache(served.find)
     for event in events:
         if "request_id" in event:
             page = named(event["request_id"])
         else:
-            page = served.latest_with(event["user"], event["item"], since)
-            if page and event["time"] < page["as_of"] - ATTRIBUTION:  # a backlog from before the page
-                continue
+            time = min(event["time"], event["arrived"])
+            page = served.latest_with(event["user"], event["item"], time - ATTRIBUTION, time + SLACK)
         if page and (pick := next((pick for pick in page["items"] if pick["item"] == event["item"]), None)):
             for name in ("request_id", "query", "context"):
                 if name in page:
@@ -60,8 +59,8 @@ class Follower:
     Both a display and its click are dated by the page, so every worker and every restart gets the same totals.
     """
 
-    def __init__(self, past: Past, served: Served) -> None:
-        self.past, self.served, self.position = past, served, 0
+    def __init__(self, past: Past, served: Served, experiment: str) -> None:
+        self.past, self.served, self.experiment, self.position = past, served, experiment, 0
         self._clicked: set[tuple[str, int]] = set()
 
     def catch_up(self, entries: Iterable[Entry]) -> None:
@@ -82,7 +81,7 @@ class Follower:
         for page, pick in slots:
             # What was served before the training log ends is in that log, and so in the prior.
             if page.get("mixed") and page["as_of"] >= past.trained_until and number(pick["type"]) >= 0:
-                for arm in {"", page.get("arm", "")}:
+                for arm in ["", page["arm"]] if page.get("experiment") == self.experiment else [""]:
                     rows[arm].append((page["as_of"], pick["slot"], number(pick["type"])))
         for arm, counted in rows.items():
             times, places, types = np.array(counted).T

@@ -1,11 +1,12 @@
 """Gathering a batch's candidates: asking the channels, filtering, and going back for more where too few are left."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Ints, Mask
-from slatewise.core.candidates import Candidates
+from slatewise.core.arrays import Array, Mask, lookup
+from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.ragged import Sparse, offsets_of
 from slatewise.core.selection import leaders
 from slatewise.core.stages import Filter, Source
@@ -15,6 +16,7 @@ from slatewise.funnel import calls
 from slatewise.funnel.filters import Available, NotExcluded
 from slatewise.funnel.merging import merge
 from slatewise.funnel.trace import Trace
+from slatewise.page.layout import Layout
 
 FALLBACK = "fallback"  # the channel of last resort: what the filters admit, by popularity
 SWEEP = 2_000_000  # candidates filtered at once by the fallback
@@ -34,23 +36,32 @@ class Gathering:
                 trace.channels[source.title] = calls.recalled(source, context, depth)
         trace.channels[FALLBACK] = nothing
 
-    def admitted(self, filters: Sequence[Filter], k: int, spare: int, reserve: Array | None) -> Candidates:
-        """At least `k` for each feed if the catalogue has them, and `k` of each type if the reserve has.
+    def admitted(self, filters: Sequence[Filter], k: int, spare: int, layout: Layout | None) -> Candidates:
+        """At least `k` for each feed, and enough of each type for the layout, if the catalogue has them.
 
         A search gets only what matches it. If nothing does, it is answered as a feed.
         """
         self.filters, context, trace = (*ALWAYS_ON, *filters), self.context, self.trace
-        found = self._filtered()
-        if self._searched_deeper(np.where(trace.searched, found.lengths, 0) < k):
+        found, extra = self._filtered(), Sparse.empty(len(context))
+        required = layout.required(context, k) if layout else 0
+        if self._searched_deeper((np.where(trace.searched, found.lengths, 0) < k) | self._lacks(found, required)):
             found = self._filtered()
-        short, extra = (found.lengths < k) & ~trace.searched, Sparse.empty(len(context))
-        if short.any():
-            extra = self._most_popular(short, np.arange(len(context.past.items)), spare, by_type=reserve is not None)
-        if reserve is not None and (lacking := self._lacks_a_type(found, reserve, k) & ~short & ~trace.searched).any():
-            extra = extra.beside(self._most_popular(lacking, reserve, k, by_type=True))
-        if not len(extra.indices):
+        if trace.searched.all():
             return found
-        trace.channels[FALLBACK] = Candidates(*extra)
+        short = (found.lengths < k) & ~trace.searched
+        if layout:
+            stocked = np.bincount(types_of(context.past, layout.reserve), minlength=type_count(context.past))
+            if (lacking := self._lacks(found, np.minimum(stocked, k)) & ~short & ~trace.searched).any():
+                extra = self._most_popular(lacking, layout.reserve, k, by_type=True)
+                found = self._with_fallback(extra)
+            short |= self._lacks(found, required) & ~trace.searched
+        if short.any():
+            swept = self._most_popular(short, np.arange(len(context.past.items)), spare, by_type=bool(layout))
+            found = self._with_fallback(_replaced(Candidates(*extra), short, Candidates(*swept)).sparse)
+        return found
+
+    def _with_fallback(self, extra: Sparse) -> Candidates:
+        self.trace.channels[FALLBACK] = Candidates(*extra)
         return self._filtered()
 
     def _keep(self, candidates: Candidates) -> Mask:
@@ -68,39 +79,60 @@ class Gathering:
         with trace.step("merge", essential=True):
             recalled = trace.stages["recalled"] = merge(trace.channels, len(context.past.items))
         trace.dropped.clear()
-        keep, trace.searched = self._keep(recalled), np.zeros(len(context), np.bool_)
-        ranks = [recalled.columns[f"{source.title} rank"] for source in self.sources if source.searches]
-        if ranks and context.searching.any():
-            matching = ~np.isnan(ranks).all(axis=0)
-            any_match = np.bincount(recalled.owners, keep & matching, len(context)) > 0
-            trace.searched = context.searching & (any_match | (context.first_slots > 0))  # later pages just end
-            trace.dropped[UNMATCHED] = keep & ~matching & trace.searched[recalled.owners]
-            keep &= ~trace.dropped[UNMATCHED]
-        return recalled.where(keep)
+        keep = self._keep(recalled)
+        trace.searched = trace.partial = np.zeros(len(context), np.bool_)
+        if not context.searching.any():
+            return recalled.where(keep)
+        complete, close, partial = self._matches(recalled) & keep
+
+        def any_of(marked: Mask) -> Mask:
+            return np.asarray(np.bincount(recalled.owners, marked, len(context)) > 0)
+
+        # An item with only some of the words is a guess, and is not wanted where a channel knows what was meant.
+        matching = complete | close | (partial & ~any_of(close)[recalled.owners])
+        if any(source.searches for source in self.sources):
+            trace.searched = context.searching & (any_of(matching) | (context.first_slots > 0))  # later pages just end
+            trace.partial = any_of(partial) & ~any_of(complete | close)
+        trace.dropped[UNMATCHED] = keep & np.where(trace.searched[recalled.owners], ~matching, self._had(recalled))
+        return recalled.scored({COMPLETE: complete}).where(keep & ~trace.dropped[UNMATCHED])
+
+    def _matches(self, recalled: Candidates) -> Mask:
+        """Three rows: which hold every word, which a channel found by other means, and which hold some words."""
+        kinds = np.zeros((3, len(recalled)), np.bool_)
+        for found in (self.trace.channels[source.title] for source in self.sources if source.searches):
+            places = recalled.positions_in(found.sparse)
+            if COMPLETE in found.columns:
+                kinds[0] |= lookup(found.columns[COMPLETE], places, False)
+            kinds[2 if COMPLETE in found.columns else 1] |= places >= 0
+        return kinds
+
+    def _had(self, candidates: Candidates) -> Mask:
+        """The unwanted repeats, which a request with a query lets in until it proves to be no search."""
+        if self.context.repeats or not self.context.searching.any():
+            return np.zeros(len(candidates), np.bool_)
+        return candidates.among(self.context.history.sparse)
 
     def _searched_deeper(self, short: Mask) -> bool:
         """Ask for every match where the filters left too few of a full list. Returns whether any was."""
         context, channels, asked = self.context, self.trace.channels, False
         for source in [source for source in self.sources if source.searches] if context.searching.any() else ():
-            rows = np.flatnonzero(short & context.searching & (channels[source.title].lengths == self.depth))
-            if len(rows):
-                asked, places = True, np.arange(len(context))
-                places[rows] = len(context) + np.arange(len(rows))
+            if (again := short & context.searching & (channels[source.title].lengths == self.depth)).any():
+                asked, queries = True, np.where(again, np.array(context.queries, object), "")
                 with self.trace.step(source.title):
-                    some = Context(context.past, context.requests.take(rows), context.repeats)
-                    lists = [channels[source.title], calls.recalled(source, some, len(context.past.items))]
-                    channels[source.title] = Candidates(*Sparse.joined([own.sparse for own in lists]).rows(places))
+                    those = Context(context.past, replace(context.requests, queries=queries), context.repeats)
+                    deeper = calls.recalled(source, those, len(context.past.items))
+                    channels[source.title] = _replaced(channels[source.title], again, deeper)
         return asked
 
-    def _lacks_a_type(self, found: Candidates, reserve: Array, k: int) -> Mask:
-        if self.trace.searched.all():
-            return ~self.trace.searched
+    def _lacks(self, found: Candidates, wanted: Array | int) -> Mask:
+        """Which requests have fewer of some type than is wanted of it."""
         context, kinds = self.context, type_count(self.context.past)
+        if not np.any(wanted):
+            return np.zeros(len(context), np.bool_)
         counts = np.bincount(found.owners * kinds + context.types(found), minlength=len(context) * kinds)
-        could_be = np.bincount(types_of(context.past, reserve), minlength=kinds)
-        return np.asarray((counts.reshape(-1, kinds) < np.minimum(could_be, k)).any(axis=1))
+        return np.asarray((counts.reshape(-1, kinds) < wanted).any(axis=1))
 
-    def _most_popular(self, requests: Mask, items: Ints, k: int, by_type: bool) -> Sparse:
+    def _most_popular(self, requests: Mask, items: Array, k: int, by_type: bool) -> Sparse:
         """Of the items that the filters admit, so that a narrow filter still finds its own."""
         context, rows = self.context, np.flatnonzero(requests)
         found, dropped = Sparse.empty(len(context)), dict(self.trace.dropped)
@@ -108,7 +140,7 @@ class Gathering:
             lengths = np.zeros(len(context), np.int64)
             lengths[part] = len(items)
             everything = Candidates(*Sparse.of(offsets_of(lengths), np.tile(items, len(part))))
-            kept = everything.where(self._keep(everything))
+            kept = everything.where(self._keep(everything) & ~self._had(everything))
             counts = context.past.tally("engaged", context.requests.times[kept.owners], {"item": kept.items})
             kept = kept.scored({"score": counts.sum(axis=1)})
             if by_type:
@@ -116,3 +148,10 @@ class Gathering:
             found = found.beside(kept.best(len(items) if by_type else k).sparse)
         self.trace.dropped = dropped
         return found
+
+
+def _replaced(lists: Candidates, requests: Mask, others: Candidates) -> Candidates:
+    """With the marked requests' lists taken from the others."""
+    columns = {name: np.concatenate([lists.columns[name], column]) for name, column in others.columns.items()}
+    both = Candidates(*Sparse.joined([lists.sparse, others.sparse]), columns)
+    return both.of_requests(np.arange(len(requests)) + len(requests) * requests)

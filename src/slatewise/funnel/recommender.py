@@ -55,7 +55,7 @@ class Recommender:
         )
         self.position = 0  # in the journal: how far `past` has read
         follows = any(funnel.layout and funnel.layout.follows_clicks for funnel in self._funnels)
-        self._follower = feedback.Follower(self.past, self.served) if follows else None
+        self._follower = feedback.Follower(self.past, self.served, self.arms.experiment) if follows else None
         self._random = Random(seed)
         self._counts: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from slatewise.core.arrays import Mask, lookup
-from slatewise.core.candidates import Candidates
+from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.progress import SILENT, Progress
 from slatewise.core.requests import Requests
 from slatewise.core.selection import leaders
@@ -23,6 +23,7 @@ from slatewise.rank.blend import Blend
 from slatewise.rank.ranker import Ranker
 
 FALLBACK_WEIGHT = 0.002
+COMPLETE_LEAD = np.float32(1_000)  # in the shortlist, over any blend
 SEATS = 3  # each channel's best few always reach the ranker, so a new item gets a hearing
 
 
@@ -68,8 +69,8 @@ class Funnel:
         for scorer in self.scorers:
             with trace.step(scorer.title):
                 candidates = calls.scored(scorer, context, candidates)
-        kept = int(candidates.lengths.max(initial=0)) if self.arrangers else k
-        candidates = trace.stages["ranked"] = candidates.best(kept)
+        candidates = _in_order(candidates)
+        candidates = trace.stages["ranked"] = candidates if self.arrangers else candidates.where(candidates.places < k)
         for arranger in self.arrangers:
             with trace.step(arranger.title):
                 candidates = calls.arranged(arranger, context, candidates, k)
@@ -97,16 +98,17 @@ class Funnel:
         """The candidates for the ranker, scored by the blend of the channels."""
         layout, size = self.layout, max(self.shortlist, k)
         gathering = Gathering(context, self.sources, max(self.depth, k), trace)
-        admitted = gathering.admitted(self.filters, k, size, layout.reserve if layout else None)
+        admitted = gathering.admitted(self.filters, k, size, layout)
         with trace.step("blend", essential=True):
             weights = {source.title: source.say for source in self.sources}
             blended = admitted.scored(Blend(weights=weights | {FALLBACK: FALLBACK_WEIGHT}).score(context, admitted))
             seats = min(SEATS, self.shortlist // (2 * len(trace.channels)))
             trace.stages["filtered"] = blended
-            priority = np.where(blended.columns[BEST_PLACE] <= seats, np.float32(np.inf), blended.scores)
-            best = blended.best(size, by=priority)
+            lead = np.asarray(blended.scores + COMPLETE_LEAD * blended.columns.get(COMPLETE, False), np.float32)
+            best = blended.best(size, by=np.where(blended.columns[BEST_PLACE] <= seats, np.float32(np.inf), lead))
             if layout:  # which may want a whole page of any type
-                best = blended.where(blended.among(best.sparse) | leaders(*blended.sparse, context.types(blended), k))
+                ahead = leaders(blended.offsets, blended.items, lead, context.types(blended), k)
+                best = blended.where(blended.among(best.sparse) | ahead)
             trace.stages["shortlisted"] = best
         return best
 
@@ -127,3 +129,11 @@ class Funnel:
             name: lookup(column, places, 0 if name == "blend" else np.nan) for name, column in known.columns.items()
         }
         return Candidates(items.offsets, items.items, items.scores, columns), remote
+
+
+def _in_order(candidates: Candidates) -> Candidates:
+    """By score; but whatever the user likes, what holds every word they typed comes first."""
+    ranked = candidates.best(int(candidates.lengths.max(initial=0)))
+    if COMPLETE not in ranked.columns:
+        return ranked
+    return ranked.take(ranked.offsets, np.lexsort([~ranked.columns[COMPLETE], ranked.owners]))

@@ -89,13 +89,15 @@ def dssm(stage: Dssm, past: Past) -> Arrays:
     rarity = np.log((len(catalogue) + 1) / (np.bincount(items.items, minlength=len(keys)) + 1)).clip(0)
     learned = {"keys": keys, "fitted": np.array([past.now]), "rarity": rarity}
     learned |= items.scored({"score": items.scores * rarity[items.items]}).sparse.arrays("telling")
+    asked = bags(keys, queries)
+    learned["asked"] = np.bincount(asked.indices, minlength=len(keys)) > 0
     reading = stage.changed(learned=learned)
     parts = in_batches(
         lambda some: reading.tastes(past, users[some], events["time"][rows[some]]), len(rows), size=4_096
     )
     tastes = Sparse.joined(parts)
     tastes = tastes.rows(np.where(np.arange(len(rows)) % STRANGERS, np.arange(len(rows)), -1))
-    requests = _shifted(bags(keys, queries), QUERY, len(keys)).beside(_shifted(tastes, TASTE, len(keys)))
+    requests = _shifted(asked, QUERY, len(keys)).beside(_shifted(tastes, TASTE, len(keys)))
 
     with torch.random.fork_rng([]):
         torch.manual_seed(0)

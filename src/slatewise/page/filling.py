@@ -54,6 +54,7 @@ def _chances(preferences: Floats, allowed: Mask, temperature: float, places: Int
 def fill(
     offsets: Ints,
     types: Codes,
+    urgent: Mask,
     first_slots: Ints,
     before: Codes,
     preferences: Floats,
@@ -66,7 +67,7 @@ def fill(
     """Offsets and rows of each request's page, and the probability with which each row's type was chosen.
 
     `preferences` is as in `Preferences`, `before` is the type before each request's first slot, `pins` is by slot,
-    and `lots` is `[requests, page length]`.
+    and `lots` is `[requests, page length]`. Where the rules allow, `urgent` candidates are placed before any other.
     """
     kinds, filled = len(least), np.zeros(len(offsets), np.int64)
     rows, probabilities = np.empty(len(types), np.int64), np.empty(len(types))
@@ -80,6 +81,8 @@ def fill(
         length = min(lots.shape[1], np.minimum(left, most).sum())
         for slot in range(first, first + length):
             allowed = _allowed(left, used, least, most, pins[slot : first + length])
+            pressing = allowed & urgent[np.minimum(places, stop - 1)]
+            allowed = pressing if pressing.any() else allowed
             here = own[min(slot, len(own) - 1), min(previous + 1, own.shape[1] - 1)]
             chances = _chances(here, allowed, temperature, places)
             so_far = chances.cumsum()

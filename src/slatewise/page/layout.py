@@ -1,6 +1,7 @@
 """Layouts choose each slot's content type. The slots of a type are then filled with its best items, in order."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, ClassVar, NamedTuple, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, field_serializer, model_validator
 
 from slatewise.core.arrays import Array, Arrays, Codes, Ints, lookup
-from slatewise.core.candidates import Candidates
+from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.errors import unknown
 from slatewise.core.selection import leaders
 from slatewise.core.stages import Arranger
@@ -20,6 +21,7 @@ from slatewise.page.filling import FREE, fill
 
 MOST_TYPES = 32
 RESERVE = 100  # popular items kept of each type
+USUAL_PAGE = 10
 UNLIMITED = 10**6
 Count = Annotated[NonNegativeInt, Field(le=UNLIMITED)]
 
@@ -57,6 +59,9 @@ class Layout(Arranger):
         for name, least in self.least.items():
             if least > self.most.get(name, least):
                 raise ValueError(f'least of "{name}" is above its most. Lower it')
+        for name, count in Counter(name for slot, name in self.pins.items() if slot < USUAL_PAGE).items():
+            if count > self.most.get(name, count):
+                raise ValueError(f'more slots are pinned to "{name}" than its most allows. Raise it')
         return self
 
     def named_types(self) -> Iterable[str]:
@@ -64,7 +69,7 @@ class Layout(Arranger):
 
     def lacks(self, past: Past) -> str | None:
         if not 1 < type_count(past) <= MOST_TYPES + 1:
-            return f'an item table whose "type" column names up to {MOST_TYPES} content types'
+            return f'an item table with up to {MOST_TYPES} content types, in a column that you have named "type"'
         for name in self.named_types():
             if type_number(past, name) < 0:
                 raise unknown("content type", name, type_names(past))
@@ -74,13 +79,29 @@ class Layout(Arranger):
         items = past.catalogue()
         chosen = past.tally("engaged", np.full(len(items), past.now), {"item": items})[:, 2].copy()
         reserve = items[leaders(np.array([0, len(items)]), items, chosen, types_of(past, items), RESERVE)]
-        learned: Arrays = self.fit(past) | {"reserve": reserve}
+        named = np.array([type_number(past, name) for name in self.named_types()], np.int32)
+        learned: Arrays = self.fit(past) | {"reserve": reserve, "types": np.union1d(types_of(past, items), named)}
         return self.changed(learned=learned)
 
     @property
     def reserve(self) -> Codes:
         """The popular items of each type, for a feed whose channels found too few of one."""
         return np.asarray(self.learned["reserve"])
+
+    def required(self, context: Context, k: int) -> Ints:
+        """`[requests, types]`: how many of each type the rules ask of each page."""
+        counts = np.zeros((len(context), type_count(context.past)), np.int64)
+        for slot, name in self.pins.items():
+            counts[:, type_number(context.past, name)] += (context.first_slots <= slot) & (
+                slot < context.first_slots + k
+            )
+        return np.maximum(counts, np.minimum(self._by_type(context.past, self.least, 0), k))
+
+    @staticmethod
+    def _by_type(past: Past, given: dict[str, int], otherwise: int) -> Ints:
+        limits = np.full(type_count(past), otherwise)
+        limits[[type_number(past, name) for name in given]] = list(given.values())
+        return limits
 
     @abstractmethod
     def prefer(self, context: Context, slots: int) -> Preferences:
@@ -99,21 +120,24 @@ class Layout(Arranger):
         if first_slots.any() and (earlier := context.requests.earlier):
             last = lookup(earlier.indices, earlier.offsets[1:] - 1, -1)
             before = np.where(first_slots > 0, types_of(past, last, context.requests.times), before)
-        least, most, pins = np.zeros(kinds, np.int64), np.full(kinds, UNLIMITED), np.full(slots, FREE)
-        for limits, given in ((least, self.least), (most, self.most)):
-            for name, count in given.items():
-                limits[type_number(past, name)] = count
+        # A type that came after fitting, or the lack of one, may be a slip. Its items must earn their place.
+        types, familiar = context.types(candidates), np.zeros(kinds, np.bool_)
+        familiar[self.learned["types"]] = True
+        if not (keep := familiar[types] | (candidates.places < k)).all():
+            candidates, types = candidates.where(keep), types[keep]
+        pins = np.full(slots, FREE)
         for slot, name in self.pins.items():
             pins[slot : slot + 1] = type_number(past, name)
         offsets, rows, probabilities = fill(
             candidates.offsets,
-            context.types(candidates),
+            types,
+            candidates.columns.get(COMPLETE, np.zeros(len(candidates), np.bool_)),
             first_slots,
             before,
             np.ascontiguousarray(values, np.float32),
             float(temperature),
-            least,
-            most,
+            self._by_type(past, self.least, 0),
+            self._by_type(past, self.most, UNLIMITED),
             pins,
             context.steady_lots(k) if steady else context.random.random((len(context), k)),
         )

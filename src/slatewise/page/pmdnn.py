@@ -135,6 +135,8 @@ class Pmdnn(Layout):
         previous = np.tile(np.arange(NO_TYPE, known), len(context))
         inputs = self.joined(vectors.repeat(known + 1, axis=0), previous, opening.repeat(known + 1))
         logits = forward(within("layers", self.learned), inputs, relu).reshape(len(context), known + 1, known)
-        values = np.full((len(context), known + 1, type_count(context.past)), -np.inf, np.float32)
-        values[:, :, :known] = np.where(self.learned["displayed"], logits, -np.inf)
+        # A type that was never displayed is taken to be as little wanted as any that was, and so gets a hearing.
+        displayed = np.flatnonzero(self.learned["displayed"])
+        values = logits[..., displayed].min(axis=2, keepdims=True, initial=0).repeat(type_count(context.past), axis=2)
+        values[..., displayed] = logits[..., displayed]
         return Preferences(values[:, None, :, None], self.temperature, steady=True)

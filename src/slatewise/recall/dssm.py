@@ -14,12 +14,12 @@ from slatewise.core.ragged import Sparse, lengths_of, owners_of
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.features.text import trigrams
-from slatewise.recall.search import Search
+from slatewise.recall.search import Matches, Search
 from slatewise.recall.spreading import spread
 
 QUERY, TASTE, ITEM = range(3)  # each has its own rows of the first layer
 LEAST_CLICKS = 200
-FAMILIAR = 0.5  # of a query's trigrams must be known, or it would be matched on noise
+FAMILIAR = 0.5  # of a query's trigrams must have been in logged queries, or it would be matched on noise
 TASTE_TRIGRAMS = 64
 
 
@@ -79,7 +79,7 @@ class Dssm(Search):
         cosines[:, items] = products(asked, vectors)
         return cosines
 
-    def matches(self, context: Context, rows: Ints) -> Floats:
+    def matches(self, context: Context, rows: Ints) -> Matches:
         """The query alone says what matches, and the user only orders it: no taste makes a tent a dress."""
         past, requests = context.past, context.requests
         queries = bags(self.learned["keys"], [context.queries[row] for row in rows])
@@ -88,5 +88,6 @@ class Dssm(Search):
         plain, personal = np.split(self._cosines(past, asked), 2)
         plain[plain == 0] = -np.inf  # items with no vector
         matching = plain > plain.max(axis=1, keepdims=True) - self.margin
-        familiar = np.bincount(owners_of(queries.offsets), queries.values**2, len(rows)) >= FAMILIAR - 1e-3
-        return np.asarray(np.exp(self.sharpness * (personal - 1)) * (matching & familiar[:, None]), np.float32)
+        logged = queries.values**2 * self.learned["asked"][queries.indices]
+        familiar = np.bincount(owners_of(queries.offsets), logged, len(rows)) >= FAMILIAR - 1e-3
+        return Matches(np.asarray(np.exp(self.sharpness * (personal - 1)) * (matching & familiar[:, None]), np.float32))

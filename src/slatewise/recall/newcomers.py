@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slatewise.core.arrays import Codes, Ints, Mask, lookup
+from slatewise.core.arrays import Codes, Ints, Mask, as_codes, lookup
 from slatewise.features.past import Past
 
 
@@ -18,7 +18,14 @@ class Newcomers(NamedTuple):
 def newcomers(past: Past, fitted: int, attributes: Iterable[str]) -> Newcomers:
     everything = np.arange(len(past.debuts), dtype=np.int32)
     appeared = (past.debuts >= fitted) & (past.debuts < past.horizon) & ~lookup(past.listed, everything, False)
-    live = [part["entity"] for name in attributes for part in past.item_attributes[name].changes.live]
-    changed = np.concatenate([everything[:0], *live])
+    changed = everything[:0]
+    for name in attributes:  # a catalogue that is sent again as it was changes nothing
+        stated = np.unique(
+            np.concatenate([everything[:0], *(part["entity"] for part in past.item_attributes[name].changes.live)])
+        )
+        then, now = (
+            as_codes(past.item_values(name, stated, np.full(len(stated), time))) for time in (fitted, past.now)
+        )
+        changed = np.concatenate([changed, stated[then != now]])
     items = np.unique(np.concatenate([everything[appeared], changed]))
     return Newcomers(items, appeared[items], np.where(np.isin(items, changed), past.now, past.debuts[items] + 1))

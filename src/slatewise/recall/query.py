@@ -7,26 +7,26 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, found_in
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, Mask, found_in
 from slatewise.core.ragged import Sparse, lengths_of, owners_of
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.features.text import terms
-from slatewise.recall.search import Search, documents
+from slatewise.recall.search import Matches, Search, documents
 
 
 class Postings(NamedTuple):
     keys: Ints  # of the terms, sorted
     holders: Sparse  # for each term, its items and what it adds to their scores
 
-    def scores(self, queries: Sequence[Ints], width: int, all_words: bool) -> Floats:
+    def matches(self, queries: Sequence[Ints], width: int) -> tuple[Floats, Mask]:
         asked = Sparse.from_rows([found_in(self.keys, query) for query in queries])
         hits = self.holders.rows(asked.indices)
         cells = owners_of(asked.offsets)[owners_of(hits.offsets)] * width + hits.indices
-        scores = np.bincount(cells, hits.values, len(queries) * width).astype(np.float32).reshape(-1, width)
-        if all_words:
-            scores *= np.bincount(cells, minlength=scores.size).reshape(-1, width) == lengths_of(asked.offsets)[:, None]
-        return scores
+        scores, held = (
+            np.bincount(cells, each, len(queries) * width).reshape(-1, width) for each in (hits.values, None)
+        )
+        return scores.astype(np.float32), held == lengths_of(asked.offsets)[:, None]
 
 
 def _numbered(texts: list[str]) -> tuple[Ints, Sparse]:
@@ -45,7 +45,7 @@ class Bm25(Search):
     k1: float = Field(1.2, ge=0, description="How long a repeated word goes on adding to the score.")
     b: float = Field(0.75, ge=0, le=1, description="How far long descriptions are discounted.")
     cut: float = Field(0.5, ge=0, lt=1)
-    all_words: bool = Field(False, description="Whether a match must hold every word; it must beside dssm.")
+    popularity: float = Field(1, ge=0, description="The most chosen item's score is multiplied by one plus this.")
 
     def fit(self, past: Past) -> Arrays:
         from bm25s import BM25
@@ -58,15 +58,25 @@ class Bm25(Search):
             index = BM25(self.k1, self.b, method="lucene").build_index_from_ids(list(range(len(keys))), lists, False)
             holders = Sparse.of(index["indptr"], items[index["indices"]], index["data"])
         sizes = np.array([len(items), len(texts.indices)])
-        return {"keys": keys, "sizes": sizes, "fitted": np.array([past.now]), **holders.arrays("holders")}
+        everything = np.arange(len(past.items), dtype=np.int32)
+        chosen = np.log1p(past.tally("engaged", np.full(len(everything), past.now), {"item": everything})[:, 3])
+        leads = 1 + np.float32(self.popularity) * chosen / max(chosen.max(initial=0), 1)
+        return {
+            "keys": keys,
+            "leads": leads,
+            "sizes": sizes,
+            "fitted": np.array([past.now]),
+            **holders.arrays("holders"),
+        }
 
-    def matches(self, context: Context, rows: Ints) -> Floats:
-        queries, width = [np.unique(terms(context.queries[row])) for row in rows], len(context.past.items)
-        scores = self._postings.scores(queries, width, self.all_words)
+    def matches(self, context: Context, rows: Ints) -> Matches:
+        queries, leads = [np.unique(terms(context.queries[row])) for row in rows], self.learned["leads"]
+        scores, complete = self._postings.matches(queries, len(context.past.items))
         items, late = self.unfitted(context.past, self._late)
         if len(items):
-            scores[:, items] = late.scores(queries, len(items), self.all_words)
-        return scores
+            scores[:, items], complete[:, items] = late.matches(queries, len(items))
+        scores[:, : len(leads)] *= leads
+        return Matches(scores, complete)
 
     @property
     def _postings(self) -> Postings:

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
 
-from slatewise.core.arrays import Codes, Floats, Ints, compiled, lookup
-from slatewise.core.candidates import Candidates
+from slatewise.core.arrays import Codes, Floats, Ints, Mask, compiled, lookup
+from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.ragged import Sparse, offsets_of
 from slatewise.core.selection import leaders, strongest
 from slatewise.core.stages import Source
@@ -42,9 +42,15 @@ def documents(past: Past, items: Codes, times: Ints | None = None) -> list[str]:
     return [" ".join(values) for values in zip([""] * len(items), *columns, strict=True)]
 
 
+class Matches(NamedTuple):
+    scores: Floats  # [requests, items]; 0 for no match at all
+    complete: Mask | None = None  # from a channel that compares words: which items hold every one
+
+
 @compiled
 def _select(
     scores: Floats,
+    complete: Mask,
     times: Ints,
     since: Ints,
     types: Codes,
@@ -53,48 +59,44 @@ def _select(
     cut: float,
     k: int,
     quota: int,
-) -> tuple[Ints, Codes, Floats]:
-    """The best `k` of each row of `scores [requests, items]`, among them the best `quota` of each type."""
-    width = scores.shape[1]
-    lengths, end = np.zeros(len(scores), np.int64), 0
-    best_items, best_scores = np.empty(len(scores) * k, np.int32), np.empty(len(scores) * k, np.float32)
-    items, values = np.empty(width + 1, np.int32), np.empty(width + 1, np.float32)
+) -> tuple[Ints, Codes]:
+    """The best `k` of each request, among them the best `quota` of each type. Complete matches go first."""
+    width, end = scores.shape[1], 0
+    lengths, best = np.zeros(len(scores), np.int64), np.empty(len(scores) * k, np.int32)
+    items, priorities = np.empty(width + 1, np.int32), np.empty(width + 1, np.float32)
     for row in range(len(scores)):
+        for item in barred[barred_offsets[row] : barred_offsets[row + 1]]:
+            if 0 <= item < width:
+                scores[row, item] = 0
         top, count = np.float32(0), 0
         for item in range(width):
             scores[row, item] *= since[item] < times[row]
             top = max(top, scores[row, item])
-        for item in barred[barred_offsets[row] : barred_offsets[row + 1]]:
-            if 0 <= item < width:
-                scores[row, item] = 0
         for item in range(width):
-            items[count], values[count] = item, scores[row, item]
-            count += scores[row, item] > cut * top
-        found, priority = items[:count], values[:count].copy()
+            items[count], priorities[count] = item, scores[row, item] + top * complete[row, item]
+            count += scores[row, item] > cut * top * (not complete[row, item])
+        found, priority = items[:count], priorities[:count]
         if count > k:
             priority[leaders(np.array([0, count]), found, priority, types[found], quota)] = np.inf
-        chosen = strongest(priority, found, k)
-        for place in chosen[strongest(values[chosen], found[chosen], k)]:
-            best_items[end], best_scores[end] = found[place], values[place]
-            end += 1
-        lengths[row] = len(chosen)
-    return lengths, best_items[:end], best_scores[:end]
+        for place in strongest(priority, found, k):
+            best[end] = found[place]
+            end, lengths[row] = end + 1, lengths[row] + 1
+    return lengths, best[:end]
 
 
 class Search(Source):
     """Finds the items that match a query, and nothing for a request that has none."""
 
     needs: ClassVar[tuple[str, ...]] = ("query", "item attributes")
-    usual_weight = 10  # far above the other channels, which then only order equal matches
 
-    cut: float = Field(0, ge=0, lt=1, description="A match scores above this share of the best one.")
+    cut: float = Field(0, ge=0, lt=1, description="An incomplete match scores above this share of the best one.")
 
     def lacks(self, past: Past) -> str | None:
         return None if searchable(past) else "an item table with titles, tags or categories"
 
     @abstractmethod
-    def matches(self, context: Context, rows: Ints) -> Floats:
-        """`[rows, items]`: how well each item matches each of these requests, with 0 for not at all."""
+    def matches(self, context: Context, rows: Ints) -> Matches:
+        """How well each item matches each of these requests."""
 
     def recall(self, context: Context, k: int) -> Candidates:
         past, rows = context.past, np.flatnonzero(context.searching)
@@ -108,11 +110,13 @@ class Search(Source):
         found, lengths, quota = [], np.zeros(len(context), np.int64), k // (2 * type_count(past))
         for part in np.array_split(rows, min(len(rows), 1 + len(rows) * len(past.items) // CELLS)):
             times, barred = np.minimum(context.requests.times[part], past.horizon), context.excluded.rows(part)
-            scores = self.matches(context, part)
-            lengths[part], *best = _select(scores, times, since, types, *barred[:2], self.cut, k, quota)
-            found.append(best)
-        items, scores = map(np.concatenate, zip(*found, strict=True))
-        return Candidates(offsets_of(lengths), items, scores)
+            scores, known = self.matches(context, part)
+            complete = np.zeros(scores.shape, np.bool_) if known is None else known
+            lengths[part], items = _select(scores, complete, times, since, types, *barred[:2], self.cut, k, quota)
+            cells = np.arange(len(part)).repeat(lengths[part]), items
+            found.append((items, scores[cells], complete[cells]))
+        items, scores, complete = map(np.concatenate, zip(*found, strict=True))
+        return Candidates(offsets_of(lengths), items, scores, {} if known is None else {COMPLETE: complete}).best(k)
 
     def unfitted(self, past: Past, index: Callable[[Codes, list[str]], Index]) -> Index:
         """`index(items, documents)` of the items that appeared or were described since fitting. It is kept."""

@@ -63,8 +63,7 @@ class Blueprint(Section):
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError):
-            mend = f"Make one with: slatewise simulate -o {folder}"
-            raise InputError(f"{folder} holds no simulated world. {mend}") from None
+            raise InputError(f"{folder} holds no simulated world. Name a folder that simulate wrote.") from None
 
     def on(self, effect: Effect) -> bool:
         return effect not in self.off

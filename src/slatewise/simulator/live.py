@@ -20,6 +20,7 @@ from slatewise.simulator.world import Round, World
 
 Bodies = list[dict[str, Any]]
 BATCH = 5_000
+MARK = "simulated "  # starts every event's id, so that figures from them are never taken for real
 
 
 class Shop(Protocol):
@@ -52,7 +53,8 @@ def play(world: World, shop: Shop, days: int) -> Iterator[Round]:
         shop.send("users", _bodies(tables.users_table(world.people, np.flatnonzero(world.people.joined == day))))
         for lived in world.live(1, served):
             events = world.events(lived, np.array(request_ids, object))
-            shop.send("events", _bodies(events.select(["user", "item", "action", "time", "request_id", "value"])))
+            bodies = _bodies(events.select(["user", "item", "action", "time", "request_id", "value"]))
+            shop.send("events", [body | {"id": f"{MARK}{body['request_id']} {row}"} for row, body in enumerate(bodies)])
             yield lived
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.core.registry import build, built_ins
-from slatewise.core.settings import NONE, Settings
+from slatewise.core.settings import NONE, USUAL, Settings
 from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.data.dataset import Dataset
 from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning
@@ -16,12 +16,10 @@ from slatewise.features.past import Past
 from slatewise.features.repeats import repeated
 from slatewise.funnel.gathering import FALLBACK
 from slatewise.funnel.runner import Funnel
-from slatewise.page.fixed import Fixed
+from slatewise.page.fixed import ANY, Fixed
 from slatewise.page.layout import Layout
 from slatewise.page.pmdnn import Pmdnn
 from slatewise.rank.ranker import Learner
-from slatewise.recall.dssm import Dssm
-from slatewise.recall.query import Bm25
 from slatewise.training.efforts import Budget
 
 LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
@@ -83,11 +81,13 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
             notes.append(f"The {source.title} channel is left out: it needs {lack}.")
         else:
             sources.append(source)
-    if any(isinstance(source, Dssm) for source in sources):  # it knows which words matter, which BM25 can only guess
-        sources = [_strict(source) for source in sources]
     if twice := [name for name, count in Counter([FALLBACK, *(s.title for s in sources)]).items() if count > 1]:
         raise InputError(f"The channel name {quoted(twice)} is used twice. Name each channel once.")
-    arrangers = [build(Arranger, spec) for spec in (settings.reranker, settings.layout) if spec and spec != NONE]
+    layout = chosen_layout(settings.layout, past, [])
+    if layout["use"] == NONE["use"] and layout != NONE:
+        raise InputError('The layout "none" takes no settings. For rules alone, use "fixed" with template = ["*"].')
+    arrangers = [build(Arranger, settings.reranker)] if settings.reranker != NONE else []
+    arrangers += [build(Arranger if ":" in layout["use"] else Layout, layout)] if layout != NONE else []
     if settings.reranker != NONE and isinstance(arrangers[0], Layout):
         raise InputError(f"{arrangers[0].title} is a layout. Name it with --layout, not as the reranker.")
     funnel = Funnel(
@@ -105,20 +105,18 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
     return funnel
 
 
-def _strict(source: Source) -> Source:
-    left_open = isinstance(source, Bm25) and "all_words" not in source.model_fields_set
-    return source.changed(all_words=True) if left_open else source
-
-
-def usual_layout(past: Past, notes: list[str]) -> dict[str, Any]:
+def chosen_layout(given: dict[str, Any] | None, past: Past, notes: list[str]) -> dict[str, Any]:
     """Types alone are no reason to overrule the ranker. Pages are laid out if the log's own pages mixed them."""
-    if Fixed().lacks(past):
-        return NONE
-    if lack := Pmdnn().lacks(past):
-        notes.append(f"Content types are not laid out: to learn that, the log needs {lack}.")
-        return NONE
-    notes.append("The log's pages mix content types, so pmdnn chooses each slot's type.")
-    return {"use": Pmdnn.name}
+    given = given or {"use": USUAL}
+    if given["use"] != USUAL:
+        return given
+    lack = Pmdnn().lacks(past)
+    if not lack:
+        notes.append("The log's pages mix content types, so pmdnn chooses each slot's type.")
+        return given | {"use": Pmdnn.name}
+    if not Fixed().lacks(past):
+        notes.append(f"No layout is learnt for the content types: it would need {lack}.")
+    return given | {"use": Fixed.name, "template": [ANY]} if len(given) > 1 else NONE
 
 
 def learners_of(settings: Settings, budget: Budget) -> list[Learner]:

@@ -48,7 +48,7 @@ def documents(
             "layout": spec_of(funnel.layout) if funnel.layout else settings.layout,
             "value": value,
         }
-    ).model_dump(exclude_none=True)
+    ).model_dump(mode="json", exclude_none=True)
     report = {"format": FORMAT, "data": data.summary, "choices": choices, **findings}
     pages = Environment(loader=PackageLoader("slatewise.training", "."), autoescape=True, undefined=StrictUndefined)
     return {

@@ -20,7 +20,7 @@ from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trained import Trained
 from slatewise.rank.ranker import Learner, Ranker
 from slatewise.training import channels, examples, report
-from slatewise.training.assembly import LEAST_REPEATS, assemble, learners_of, repeat_rate, task_of, usual_layout
+from slatewise.training.assembly import LEAST_REPEATS, assemble, chosen_layout, learners_of, repeat_rate, task_of
 from slatewise.training.backtest import Backtest
 from slatewise.training.calibration import with_remote_shifts
 from slatewise.training.efforts import BUDGETS
@@ -58,7 +58,7 @@ class Run:
         repeats = rate >= LEAST_REPEATS if settings.repeats is None else settings.repeats
         may = "may" if repeats else "will not"
         self.notes.append(f"{rate:.1%} of events are repeats; items a user has had {may} come back.")
-        self.settings = settings = settings.overridden(layout=settings.layout or usual_layout(past, self.notes))
+        self.settings = settings = settings.overridden(layout=chosen_layout(settings.layout, past, self.notes))
         self.whole = assemble(settings, self.budget, past, repeats, self.notes)
         self.variants = Variants(settings, self.budget, past, self.whole, list(self.task.value))
         # Until the test, nothing is asked of arrangers; nor of search channels, if the log has no queries.
