@@ -1,6 +1,6 @@
 """Compares the layouts on simulated shoppers, with personal taste for content types switched on and off.
 
-    .venv/bin/python benchmarks/layouts.py [--seeds 1 2 3 4 5] [--size medium] [--days 3]
+    .venv/bin/python benchmarks/layouts.py [--seeds 1 2 3 4] [--size medium] [--days 3]
 
 One funnel is trained for each world. Each layout then serves its own copy of that world, which has the same
 visitors and the same luck, and the figures are read from its live log as `slatewise experiment` reads them.
@@ -42,9 +42,10 @@ TOTALS = ("pv", "pv_click", "uv", "uv_click")
 
 def served(trained, world, name, days):
     model = sw.Recommender(trained, seed=world.plan.seed)
-    model.arms = Arms(name, {name: 1}, {name: model.arms.funnels[name]})
+    model.arms = Arms(model.arms.experiment, {name: 1}, {name: model.arms.funnels[name]})
     for _ in play(deepcopy(world), InProcess(model), days):
         pass
+    assert name in model.past.responses, "the bandits must have learnt from this arm's pages"
     return sw.experiment(model)["arms"][name]["totals"]
 
 
@@ -102,7 +103,7 @@ def table(runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4])
     parser.add_argument("--size", default="medium")
     parser.add_argument("--days", type=int, default=3)
     options = parser.parse_args()

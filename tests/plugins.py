@@ -4,6 +4,7 @@ import numpy as np
 from torch import nn
 
 import slatewise as sw
+from slatewise.features.content_types import type_names
 from slatewise.nn.blocks import Wide
 from slatewise.nn.preset import Preset
 
@@ -56,3 +57,9 @@ class Gate(nn.Module):
 class Gated(Preset):
     def blocks(self, shape):
         return [Wide(shape), Gate(shape)]
+
+
+class VideosFirst(sw.Layout):
+    def prefer(self, context, slots):
+        videos = np.array(type_names(context.past)) == "video"
+        return sw.Preferences(videos.reshape(1, 1, 1, 1, -1))

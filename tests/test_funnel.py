@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import apsw
 import logs
 import numpy as np
 import pandas as pd
@@ -109,6 +110,8 @@ def test_an_event_id_counts_once(shop):
         (lambda shop: shop.recommend("u1", cursor="abc"), "cursor"),
         (lambda shop: shop.recommend("u1", filter={"prise": 1}), 'Did you mean "price"'),
         (lambda shop: shop.recommend("u1", filter={"category": {"min": 1}}), "does not fit"),
+        (lambda shop: shop.recommend("u1", query="\ud800"), "query"),
+        (lambda shop: shop.observe("u1", "i1", query="x" * 1_001), "query"),
         (lambda shop: shop.observe("u1", ""), "item"),
         (lambda shop: shop.observe("u1", "i1", time="2999-01-01"), "in the future"),
         (lambda shop: shop.observe("u1", "i1", time="yesterday"), "time"),
@@ -221,3 +224,11 @@ def test_filters_know_default_values_and_tags_written_with_commas(shop):
     assert [(pick.item, pick.type) for pick in shop.recommend(filter={"tags": "sale"})] == [("i1", "5")]
     with pytest.raises(sw.InputError, match=r"1\.size"):
         shop.update_items([{"item": "i1", "size": 38}, {"item": "i2", "size": "XL"}])
+
+
+def test_a_page_that_cannot_be_logged_is_still_served_and_is_counted(shop, monkeypatch):
+    def full(_):
+        raise apsw.FullError("database or disk is full")
+
+    monkeypatch.setattr(shop.served, "append", full)
+    assert (len(shop.recommend("u1")), shop.stats()["failures"]) == (10, {"page log": 1})

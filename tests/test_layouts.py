@@ -169,7 +169,7 @@ def with_counts(layout, past, **counts):
 
 def test_on_the_papers_counts_imab_is_almost_uniform_and_thompson_is_sure():
     past, counts = fitted("imab")[1], {"article": (1_731_732, 230_592), "product": (73_540, 5_460)}
-    for layout, chance in ((Imab(), 0.515), (Thompson(), 1)):
+    for layout, chance in ((Imab(), 0.515), (Thompson(prior_displays=1e7), 1)):
         pages = laid_out(with_counts(layout, past, **counts), past, ["u"] * 50, 1)
         assert pages.columns["probability"][types(past, pages)[:, 0] == "article"] == pytest.approx(chance, abs=0.001)
 
@@ -190,8 +190,8 @@ def test_a_live_display_counts_ten_times_in_imab_and_thompson_forgets():
     for outcome in (DISPLAYS, DISPLAYS, DISPLAYS, CLICKS):
         live.add(outcome, today - 7, np.array([0]), article)
     imab = with_counts(Imab(), past, article=(100, 20))
-    assert [part[0, article[0]] for part in imab.counts(context, 1, np.inf, imab.live_weight)] == [30, 100]
-    assert [part[0, article[0]] for part in imab.counts(context, 1, 7)] == pytest.approx([20.5, 81])
+    assert [part[0, article[0]] for part in imab.posteriors(context, 1)] == [30, 100]
+    assert imab.counts(context, 1, 7)[1][0, article[0]] == pytest.approx([1.5, 0.5])
 
     rows = logs.mixed_pages(lambda rows: np.where(rows.type == (rows.index > 0.8 * len(rows)), 0.4, 0.1))
     past = past_from(rows, logs.mixed_catalogue())
@@ -408,3 +408,19 @@ def test_another_layout_keeps_the_rules():
     fixed, thompson = (funnel.layout for funnel in model.arms.funnels.values())
     assert (fixed.most, fixed.pins) == ({"video": 0}, {1: "article"})
     assert (thompson.most, thompson.least, thompson.draws) == ({"video": 0}, {"article": 9}, 9)
+
+
+def test_a_users_layout_gets_the_rules(tmp_path):
+    layout = {"use": "plugins:VideosFirst", "most": {"video": 2}}
+    train(logs.purchases(), logs.mixed_catalogue(), ranker="none", layout=layout).save(tmp_path)
+    assert [pick.type == "video" for pick in sw.open(tmp_path).recommend("u1", 4)] == [True, True, False, False]
+
+
+def test_thompson_does_not_mistake_a_better_ranker_for_a_better_type():
+    """Articles were best under the old system. Only products were tried since, at three times its rate."""
+    past = past_of(personal, pages=10)
+    layout = with_counts(Thompson(), past, product=(10_000, 500), article=(10_000, 1_000))
+    past.responses[""] = Responses(
+        with_counts(layout, past, product=(2_000, 300)).learned["totals"], layout.learned["day"][0]
+    )
+    assert shares(layout, past).article.min() > 0.9

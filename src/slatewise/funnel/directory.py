@@ -22,6 +22,8 @@ import numpy as np
 
 from slatewise.core.arrays import Array, Arrays
 from slatewise.core.errors import InputError, too_new
+from slatewise.data.journal import Journal
+from slatewise.data.served import Served
 
 FORMAT = 2
 POINTER, VERSIONS, LIVE, SERVED = "current.json", "versions", "live.sqlite", "served.sqlite"
@@ -46,6 +48,12 @@ def current(root: Path) -> Path:
     if not (root / POINTER).is_file():
         raise InputError(f"{root} is not a model directory. Make one with: slatewise train EVENTS -o {root}")
     return root / VERSIONS / str(read_json(root / POINTER)["version"])
+
+
+def open_logs(root: Path) -> tuple[Journal, Served]:
+    journal, served = Journal(root / LIVE), Served(root / SERVED)
+    served.take_over(journal)
+    return journal, served
 
 
 def check_writable(root: Path) -> None:

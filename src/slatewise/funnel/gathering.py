@@ -29,6 +29,7 @@ class Gathering:
 
     def __init__(self, context: Context, sources: Sequence[Source], depth: int, trace: Trace) -> None:
         self.context, self.sources, self.depth, self.trace = context, sources, depth, trace
+        self.filters: Sequence[Filter] = ALWAYS_ON
         nothing = Candidates(*Sparse.empty(len(context)))
         for source in sources:
             trace.channels[source.title] = nothing

@@ -47,12 +47,8 @@ class Recommender:
         self, trained: Trained, journal: Journal | None = None, served: Served | None = None, seed: int | None = None
     ) -> None:
         self.trained, self.journal, self.served = trained, journal or Journal(), served or Served()
-        self.funnel, self.arms, self.past, self.reading = (
-            trained.funnel(),
-            trained.arms(),
-            trained.past(),
-            trained.reading,
-        )
+        self.funnel, self.arms = trained.funnel(), trained.arms()
+        self.past, self.reading = trained.past(), trained.reading
         self.position = 0  # in the journal: how far `past` has read
         follows = any(funnel.layout and funnel.layout.follows_clicks for funnel in self._funnels)
         self._follower = feedback.Follower(self.past, self.served, self.arms.experiment) if follows else None
@@ -79,28 +75,31 @@ class Recommender:
         batches = defaultdict(list)
         for row, ask in enumerate(asks):
             batches[self.arms.of(ask.user), ask.k, repr(ask.filter), row if ask.explain else -1].append(row)
-        feeds, pages = {}, []
+        feeds: dict[int, Feed] = {}
         with self._lock:
             self.catch_up()
             for (arm, *_), rows in batches.items():
-                funnel, version = self.arms.funnels.get(arm, self.funnel), self.trained.version
-                answers = answer(
-                    [asks[row] for row in rows], funnel, self.past, version, arm, self._random.getrandbits(64)
-                )
-                self._failures.update(answers.failed)
-                for row, feed, mixed in zip(rows, answers.feeds, answers.mixed, strict=True):
-                    feeds[row] = feed
-                    pages.append(
-                        feedback.page_of(asks[row], feed, mixed, self.arms.experiment, self.position, self.past.now)
-                    )
-                    self._counts["requests"] += 1
-                    self._counts["fallbacks"] += not {FALLBACK, COLD, NO_MATCH}.isdisjoint(feed.notes)
-            try:
-                self.served.append(pages)
-            except apsw.Error:  # a full disk must not stop the feeds
-                log.exception("Served pages could not be logged")
-                self._failures["page log"] += len(pages)
+                feeds.update(zip(rows, self._serve([asks[row] for row in rows], arm), strict=True))
         return [feeds[row] for row in range(len(asks))]
+
+    def _serve(self, asks: list[Ask], arm: str) -> list[Feed]:
+        funnel, seed = self.arms.funnels.get(arm, self.funnel), self._random.getrandbits(64)
+        answers = answer(asks, funnel, self.past, self.trained.version, arm, seed)
+        self._failures.update(answers.failed)
+        self._counts["requests"] += len(asks)
+        self._counts["fallbacks"] += sum(
+            not {FALLBACK, COLD, NO_MATCH}.isdisjoint(feed.notes) for feed in answers.feeds
+        )
+        pages = [
+            feedback.page_of(ask, feed, mixed, self.arms.experiment, self.position, self.past.now)
+            for ask, feed, mixed in zip(asks, answers.feeds, answers.mixed, strict=True)
+        ]
+        try:
+            self.served.append(pages)
+        except apsw.Error:  # a full disk must not stop the feeds
+            log.exception("Served pages could not be logged")
+            self._failures["page log"] += len(asks)
+        return answers.feeds
 
     def recommend_for(
         self,
@@ -209,7 +208,7 @@ class Recommender:
                 funnel.try_out(draft.past)
 
         directory.add_version(root, self.trained.version, write)
-        journal, served = _logs(root)
+        journal, served = directory.open_logs(root)
         with closing(journal), closing(served):
             journal.append([self.journal.after(0)[1]])
             for _, pages in self.served.after(0):
@@ -219,12 +218,6 @@ class Recommender:
     def close(self) -> None:
         self.journal.close()
         self.served.close()
-
-
-def _logs(root: Path) -> tuple[Journal, Served]:
-    journal, served = Journal(root / directory.LIVE), Served(root / directory.SERVED)
-    served.take_over(journal)
-    return journal, served
 
 
 def _ask(**values: Any) -> Ask:
@@ -238,7 +231,7 @@ def open(path: str | PathLike[str]) -> Recommender:
     """Open a model directory. What the model then observes is written there at once."""
     root = Path(path)
     try:
-        return Recommender(Trained.read(directory.current(root)), *_logs(root))
+        return Recommender(Trained.read(directory.current(root)), *directory.open_logs(root))
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, apsw.Error) as error:

@@ -92,9 +92,8 @@ class Layout(Arranger):
         """`[requests, types]`: how many of each type the rules ask of each page."""
         counts = np.zeros((len(context), type_count(context.past)), np.int64)
         for slot, name in self.pins.items():
-            counts[:, type_number(context.past, name)] += (context.first_slots <= slot) & (
-                slot < context.first_slots + k
-            )
+            on_page = (context.first_slots <= slot) & (slot < context.first_slots + k)
+            counts[:, type_number(context.past, name)] += on_page
         return np.maximum(counts, np.minimum(self._by_type(context.past, self.least, 0), k))
 
     @staticmethod
