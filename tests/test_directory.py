@@ -116,6 +116,20 @@ def test_a_newer_export_supersedes_only_what_it_covers(shop_directory):
     assert sorted(past.items.decode(logs.asking(past, "new").history.items)) == ["i7", "i8"]
 
 
+def test_a_directory_of_format_2_opens_with_its_network_and_arms(tmp_path):
+    with tarfile.open(Path(__file__).parent / "stored" / "format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = sw.open(tmp_path)
+    pages = list(model.served)
+    assert {page["arm"] for page in pages} == {"trees", "network"}
+    for page in pages:
+        feed = model.recommend(page["user"], 5)
+        assert items_of(feed) == [pick["item"] for pick in page["items"]]
+        assert [pick.score for pick in feed] == pytest.approx([pick["score"] for pick in page["items"]], rel=1e-5)
+    model.revalued("like").save(tmp_path)
+    assert sw.open(tmp_path).funnel.ranker.formula == "like"
+
+
 def test_a_directory_of_format_1_opens_whole_and_goes_on(tmp_path):
     with tarfile.open(Path(__file__).parent / "stored" / "format-1.tar.xz") as archive:
         archive.extractall(tmp_path / "old", filter="data")

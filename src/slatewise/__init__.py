@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from slatewise.page.layout import Layout as Layout
     from slatewise.page.layout import Preferences as Preferences
     from slatewise.simulator.files import simulate as simulate
+    from slatewise.training.comparison import compare as compare
+    from slatewise.training.frontier import frontier as frontier
     from slatewise.training.run import train as train
 
 # GNU OpenMP's threads wait for each other by spinning, by default for so long that on a busy machine LightGBM runs
@@ -39,6 +41,8 @@ _HOMES = {
     "funnel.recommender": ["Recommender", "open"],
     "page.layout": ["Layout", "Preferences"],
     "simulator.files": ["simulate"],
+    "training.comparison": ["compare"],
+    "training.frontier": ["frontier"],
     "training.run": ["train"],
 }
 

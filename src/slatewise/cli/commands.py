@@ -20,24 +20,37 @@ Size = Annotated[Literal["small", "medium", "large"] | None, Option(help="Of the
 Off = Annotated[str | None, Option(metavar="EFFECT,...", help="Effects to switch off in the simulated world.")]
 Effort = Annotated[Literal["quick", "standard", "thorough"] | None, Option(help="How much to try.")]
 Stage = Annotated[str | None, Option(metavar="NAME", help='A name, package.module:Class, or "none".')]
+Entries = Annotated[str | None, Option(metavar="NAME,...", help="The entries to compare, or the one to use.")]
+Formula = Annotated[str | None, Option("--value", metavar="FORMULA", help='Such as "click + 5 * purchase".')]
+Events = Annotated[Path, Argument(help="The log: CSV or TSV (also gzipped), Parquet or JSON Lines.")]
+Items = Annotated[Path | None, Option(help="A table of items and their attributes.")]
+Users = Annotated[Path | None, Option(help="A table of users and their attributes.")]
+Config = Annotated[Path | None, Option(help="A slatewise.toml; flags win over it.")]
+TimeFormat = Annotated[str | None, Option(help='Such as "%d/%m/%Y %H:%M".')]
+Columns = Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="A column's role; repeatable.")]
+Labels = Annotated[list[str] | None, Option(metavar="NAME", help="An outcome to predict; repeatable.")]
+Actions = Annotated[list[str] | None, Option(metavar="NAME=AS", help="As in seen=impression; repeatable.")]
+Json = Annotated[bool, Option("--json", help="As JSON.")]
 
 
 @app.command()
 def train(
-    events: Annotated[Path, Argument(help="The log: CSV or TSV (also gzipped), Parquet or JSON Lines.")],
+    events: Events,
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The model directory to write.")],
-    items: Annotated[Path | None, Option(help="A table of items and their attributes.")] = None,
-    users: Annotated[Path | None, Option(help="A table of users and their attributes.")] = None,
-    config: Annotated[Path | None, Option(help="A slatewise.toml; flags win over it.")] = None,
+    items: Items = None,
+    users: Users = None,
+    config: Config = None,
     effort: Effort = None,
     seed: int | None = None,
     encoding: Encoding = None,
-    time_format: Annotated[str | None, Option(help='Such as "%d/%m/%Y %H:%M".')] = None,
-    column: Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="A column's role; repeatable.")] = None,
-    label: Annotated[list[str] | None, Option(metavar="NAME", help="An outcome to predict; repeatable.")] = None,
-    action: Annotated[list[str] | None, Option(metavar="NAME=AS", help="As in seen=impression; repeatable.")] = None,
+    time_format: TimeFormat = None,
+    column: Columns = None,
+    label: Labels = None,
+    action: Actions = None,
     recall: Annotated[str | None, Option(metavar="NAME,...", help="The recall channels.")] = None,
+    preranker: Stage = None,
     ranker: Stage = None,
+    value: Formula = None,
     reranker: Stage = None,
     layout: Stage = None,
 ) -> None:
@@ -47,23 +60,58 @@ def train(
     from slatewise.core.settings import Settings
     from slatewise.funnel.directory import check_writable
 
-    settings = Settings.read(config).overridden(
-        effort=effort, seed=seed, recall=recall, ranker=ranker, reranker=reranker, layout=layout
-    )
+    stages = {"recall": recall, "preranker": preranker, "ranker": ranker, "reranker": reranker, "layout": layout}
+    settings = Settings.read(config).overridden(effort=effort, seed=seed, value=value, **stages)
     check_writable(output)
-    data = sw.load(
-        events,
-        items,
-        users,
-        columns=settings.data.columns | flags.roles(column or []),
-        labels=label or settings.data.labels,
-        actions=settings.data.actions | dict(flags.pairs(action or [], "--action", "seen=impression")),
-        encoding=encoding or settings.data.encoding,
-        time_format=time_format or settings.data.time_format,
-    )
+    data = flags.loaded((events, items, users), settings.data, column, label, action, encoding, time_format)
     model = sw.train(data, settings)
     model.save(output)
     display.trained(model, output)
+
+
+@app.command()
+def compare(
+    events: Events,
+    items: Items = None,
+    users: Users = None,
+    config: Config = None,
+    effort: Effort = None,
+    seed: int | None = None,
+    encoding: Encoding = None,
+    time_format: TimeFormat = None,
+    column: Columns = None,
+    label: Labels = None,
+    action: Actions = None,
+    recall: Entries = None,
+    preranker: Entries = None,
+    ranker: Entries = None,
+    value: Formula = None,
+    reranker: Entries = None,
+    frontier: Annotated[str | None, Option(metavar="LABEL,LABEL", help="Trade these off in one network.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="For the frontier: an SVG, PNG or PDF file.")] = None,
+    json: Json = False,
+) -> None:
+    """Train the entries of one stage on one split, and list them with paired intervals, training time and latency."""
+    from slatewise.cli import comparisons, flags
+    from slatewise.core.settings import Settings
+
+    settings = Settings.read(config).overridden(effort=effort, seed=seed, value=value)
+    stages = {"recall": recall, "preranker": preranker, "ranker": ranker, "reranker": reranker}
+    comparisons.check_plot(plot, frontier)
+    data = flags.loaded((events, items, users), settings.data, column, label, action, encoding, time_format)
+    comparisons.show(comparisons.run(data, settings, stages, frontier, plot), json)
+
+
+@app.command()
+def revalue(
+    directory: Model,
+    value: Annotated[str, Argument(metavar="FORMULA", help='Such as "click + 5 * purchase".')],
+) -> None:
+    """Publish the model with another value formula. Nothing is trained again."""
+    import slatewise as sw
+
+    sw.open(directory).revalued(value).save(directory)
+    print(f"Feeds are now ordered by {value}. Restart any server of this model.")
 
 
 @app.command()
@@ -120,7 +168,7 @@ def serve(
 
 @app.command()
 def models(json: Annotated[bool, Option("--json", help="As a JSON list.")] = False) -> None:
-    """List the channels, rankers and layouts."""
+    """List the channels, pre-rankers, rankers and layouts."""
     from slatewise.cli import display
 
     display.models(json)
@@ -152,7 +200,7 @@ def experiment(
     seed: int | None = None,
     size: Size = None,
     off: Off = None,
-    json: Annotated[bool, Option("--json", help="As JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Read a model's live A/B test. With --world, or with no model, run one in the simulator."""
     from slatewise.cli import experiments

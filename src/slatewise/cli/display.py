@@ -4,6 +4,7 @@ import csv
 import json
 import shlex
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from shutil import which
@@ -15,11 +16,11 @@ if TYPE_CHECKING:
     from slatewise.funnel.recommender import Recommender
 
 
-def check_output(path: Path | None, source: Path | None) -> None:
+def check_output(path: Path | None, source: Path | None, flag: str = "-o") -> None:
     if path and source and path.resolve() == source.resolve():
         raise InputError(f"{path} is the input, and would be lost. Give -o another file.")
     if path and (path.is_dir() or not path.absolute().parent.is_dir()):
-        raise InputError(f"{path} cannot be written. Give -o a file in a directory that exists.")
+        raise InputError(f"{path} cannot be written. Give {flag} a file in a directory that exists.")
 
 
 def table(rows: Any, path: Path | None) -> None:
@@ -36,7 +37,10 @@ def trained(model: "Recommender", directory: Path) -> None:
     for line in headline(model.report):
         print(line)
     print(f"Report: {directory / 'report.html'}")
-    print(f"Serve it with: {shlex.join([_command(), 'serve', str(directory)])}")
+    if model.has_feeds:
+        print(f"Serve it with: {shlex.join([_command(), 'serve', str(directory)])}")
+    else:
+        print(f"Score rows with: {shlex.join([_command(), 'score', str(directory), 'ROWS', '-o', 'scores.csv'])}")
 
 
 def simulated(about: dict[str, Any], folder: Path) -> None:
@@ -56,7 +60,7 @@ def _command() -> str:
 def models(as_json: bool) -> None:
     from slatewise.core.registry import built_ins
 
-    parts = [part for stage in ("recall", "rank", "layout") for part in built_ins(stage).values()]
+    parts = [part for stage in ("recall", "prerank", "rank", "layout") for part in built_ins(stage).values()]
     if as_json:
         print(
             json.dumps(
@@ -68,4 +72,14 @@ def models(as_json: bool) -> None:
         about = [(part.__doc__ or "").splitlines()[0]]
         about += [f"Needs {', '.join(part.needs)}."] if part.needs else []
         about += [f"({part.paper})"] if part.paper else []
-        print(f"{part.name:<17}{part.stage:<8}{' '.join(about)}")
+        print(f"{part.name:<17}{part.stage:<9}{' '.join(about)}")
+
+
+def grid(rows: Mapping[str, Mapping[str, str]]) -> None:
+    lines: Sequence[Sequence[str]] = [
+        ["", *next(iter(rows.values()))],
+        *([name, *row.values()] for name, row in rows.items()),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *cells in lines:
+        print("  ".join([first.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())

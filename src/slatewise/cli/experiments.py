@@ -1,12 +1,12 @@
 """The experiment command: which kind its flags ask for, and its results as tables."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import slatewise as sw
-from slatewise.cli import flags
+from slatewise.cli import display, flags
 from slatewise.core.progress import Progress
 from slatewise.core.registry import find
 from slatewise.core.settings import Settings
@@ -64,10 +64,10 @@ def show(results: Mapping[str, Any], as_json: bool) -> None:
     if not any(arm["totals"]["uv"] for arm in arms.values()) and not results["left_out"]:
         print("No user has been served in it yet.")
         return
-    _table({name: _figures(arm) for name, arm in arms.items()})
+    display.grid({name: _figures(arm) for name, arm in arms.items()})
     print(f"\nChange from {control}, with 95% intervals over users; * leaves out zero")
     rates = arms[control]["rates"]
-    _table({_title(rate): {name: _lift(arms[name]["lifts"][rate]) for name in others} for rate in rates})
+    display.grid({_title(rate): {name: _lift(arms[name]["lifts"][rate]) for name in others} for rate in rates})
     check = results["sample_ratio"]
     verdict = "MISMATCH: users are missing unevenly, so do not trust the changes" if check["mismatch"] else "as planned"
     print(f"\nSample ratio: {verdict} (p = {check['p_value']:.2g})")
@@ -91,13 +91,3 @@ def _lift(lift: dict[str, float | None]) -> str:
         return "-"
     interval = "too few users" if lift["low"] is None else f"{lift['low']:+.1%} to {lift['high']:+.1%}"
     return f"{lift['value']:+.1%} ({interval}){'*' if differs(lift) else ' '}"
-
-
-def _table(rows: Mapping[str, Mapping[str, str]]) -> None:
-    lines: Sequence[Sequence[str]] = [
-        ["", *next(iter(rows.values()))],
-        *([name, *row.values()] for name, row in rows.items()),
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for first, *cells in lines:
-        print("  ".join([first.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())

@@ -1,6 +1,10 @@
 """Flags that hold more than one value."""
 
+from pathlib import Path
+
+import slatewise as sw
 from slatewise.core.errors import InputError
+from slatewise.core.settings import DataSettings
 
 
 def pairs(values: list[str], flag: str, example: str) -> list[tuple[str, str]]:
@@ -19,3 +23,23 @@ def roles(values: list[str]) -> dict[str, list[str]]:
 
 def names(value: str | None) -> list[str]:
     return [name.strip() for name in (value or "").split(",") if name.strip()]
+
+
+def loaded(
+    files: tuple[Path, Path | None, Path | None],
+    config: DataSettings,
+    columns: list[str] | None,
+    labels: list[str] | None,
+    actions: list[str] | None,
+    encoding: str | None,
+    time_format: str | None,
+) -> "sw.Dataset":
+    """The events, items and users, read as the config says unless a flag says otherwise."""
+    return sw.load(
+        *files,
+        columns=config.columns | roles(columns or []),
+        labels=labels or config.labels,
+        actions=config.actions | dict(pairs(actions or [], "--action", "seen=impression")),
+        encoding=encoding or config.encoding,
+        time_format=time_format or config.time_format,
+    )

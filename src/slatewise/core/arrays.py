@@ -56,6 +56,17 @@ def run_starts(*columns: Array) -> Mask:
     return starts
 
 
+def sorted_order(columns: Sequence[Array], leading: int) -> Ints:
+    """`np.lexsort(columns)`, faster where the last `leading` columns leave few rows tied."""
+    order = np.lexsort(columns[-leading:])
+    starts = run_starts(*(column[order] for column in columns[-leading:]))
+    differing = ~starts & run_starts(*(column[order] for column in columns))
+    runs = starts.cumsum()
+    tied = np.flatnonzero(np.isin(runs, runs[differing]))
+    order[tied] = order[tied][np.lexsort([*(column[order[tied]] for column in columns[:-leading]), runs[tied]])]
+    return order
+
+
 def group_numbers(columns: Sequence[Array]) -> Ints:
     """A number from 0 for each distinct combination, rising with the last column first."""
     order = np.lexsort(columns)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-_UNION_MEMBER = re.compile(r"^(bool|constrained-\w+|list\[.*|Range|\[key])$")
+_UNION_MEMBER = re.compile(r"^(bool|constrained-\w+|(list|dict)\[.*|Range|\[key])$")
 
 
 class InputError(ValueError):

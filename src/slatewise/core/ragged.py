@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, compiled, nested, within
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, compiled, nested, run_starts, within
 
 
 def offsets_of(lengths: Array) -> Ints:
@@ -35,6 +35,12 @@ def spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     lengths = stops - starts
     offsets = offsets_of(lengths)
     return offsets, np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+
+
+def runs_of(offsets: Ints, order: Ints, size: int) -> list[Ints]:
+    """The lists in `order`, split into runs that hold about `size` values each."""
+    ends = (offsets[order + 1] - offsets[order]).cumsum()
+    return np.split(order, np.flatnonzero(run_starts(np.maximum(ends - 1, 0) // size))[1:])
 
 
 def grouped(owners: Array, count: int) -> Ints:

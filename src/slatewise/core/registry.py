@@ -14,11 +14,12 @@ from slatewise.core.stages import Part
 
 Kind = TypeVar("Kind", bound=Part)
 
-# Where the built-ins of each stage live. Only rankers, which are needed for training alone, bring in torch.
+# Where the built-ins of each stage live. Only learners, which training alone needs, bring in torch.
 HOMES = {
     "recall": ("slatewise.recall",),
     "filter": ("slatewise.funnel",),
     "scorer": ("slatewise.rank",),
+    "prerank": ("slatewise.models",),
     "rank": ("slatewise.rank", "slatewise.models"),
     "arranger": ("slatewise.page",),
     "layout": ("slatewise.page",),

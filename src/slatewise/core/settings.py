@@ -6,14 +6,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
 from slatewise.core.errors import InputError, invalid
 from slatewise.core.registry import spec_of
 from slatewise.core.stages import Part
 
+CONFIG = "slatewise.toml"
+PREAMBLE = "# Every choice that training made. Edit it and pass it to --config; what you delete is chosen again.\n"
 USUAL = "usual"
 RULES = ("least", "most", "pins")
+
+
+def written(choices: dict[str, Any]) -> str:
+    return PREAMBLE + tomli_w.dumps(choices)
 
 
 def _as_spec(value: Any) -> Any:
@@ -57,7 +64,17 @@ class DataSettings(Section):
     actions: dict[str, Annotated[str, Field(min_length=1)]] = {}  # the log's own names, and what to read them as
 
 
+class Noise(Section):
+    """Which impressions are kept from the ranker."""
+
+    duplicates: bool = True
+    bots: bool = True
+    accidents: bool = True
+    least: dict[str, FiniteFloat] = {}  # by amount, such as watch time: a click with less of it is an accident
+
+
 Depth = Annotated[int, Field(ge=1, le=10_000)]
+Value = dict[str, FiniteFloat] | Annotated[str, Field(max_length=300)]  # weights by label, or a formula
 Title = Annotated[str, Field(min_length=1, max_length=100)]
 
 
@@ -69,8 +86,9 @@ class Arm(Section):
     shortlist: Depth | None = None
     recall: Specs | None = None
     filters: Specs | None = None
+    preranker: Spec | None = None
     ranker: Spec | None = None
-    value: dict[str, FiniteFloat] | None = None
+    value: Value | None = None
     scorers: Specs | None = None
     reranker: Spec | None = None
     layout: LayoutSpec | None = None
@@ -91,12 +109,16 @@ class Settings(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     repeats: bool | None = None
     depth: Depth = 200
+    longlist: Depth = 500
     shortlist: Depth = 100
     data: DataSettings = DataSettings()
     recall: Specs | None = None
     filters: Specs = []
+    preranker: Spec = NONE
     ranker: Spec | None = None
-    value: dict[str, FiniteFloat] | None = None
+    value: Value | None = None
+    wait_days: dict[str, Annotated[float, Field(ge=0, le=365)]] = {}
+    noise: Noise = Noise()
     scorers: Specs = []
     reranker: Spec = NONE
     layout: LayoutSpec | None = None

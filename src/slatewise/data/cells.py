@@ -93,13 +93,13 @@ def _flag_cells(column: Column) -> tuple[Column, Any]:
     return pc.replace_substring_regex(pc.utf8_lower(cells), r"[.,]0+$", ""), rows
 
 
-def as_flags(table: Table, name: str) -> Doubles:
+def as_flags(table: Table, name: str, mend: str = "Write 1 or 0") -> Doubles:
     """The column as 1, 0, and NaN for blanks."""
     cells, rows = _flag_cells(table.columns[name])
     yes, no = (mask_of(pc.is_in(cells, pa.array(spellings))) for spellings in (YES, NO))
     if (other := ~(yes | no | mask_of(cells.is_null()))).any():
         row = int(other[rows].argmax())
-        raise table.error(row, f'"{table.columns[name][row]}" in "{name}" is neither yes nor no. Write 1 or 0.')
+        raise table.error(row, f'"{table.columns[name][row]}" in "{name}" is neither yes nor no. {mend}.')
     return np.asarray(np.select([yes, no], [1.0, 0.0], np.nan)[rows], np.float64)
 
 
@@ -114,4 +114,5 @@ def as_outcomes(table: Table, name: str) -> Mask:
     """Where a label happened. It holds flags, or counts that are mostly 0 or 1; a blank is a no."""
     counts = numbers_if_any(table, name)
     counted = not isinstance(counts, int) and is_mostly_flags(table.columns[name])
-    return np.asarray(counts if counted else as_flags(table, name)) > 0
+    mend = f'Write 1 or 0; or, to predict an amount, name the column like "{name}_amount" or "watch_time"'
+    return np.asarray(counts if counted else as_flags(table, name, mend)) > 0

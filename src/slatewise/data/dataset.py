@@ -9,11 +9,11 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from slatewise.core.errors import too_new
+from slatewise.core.errors import InputError, too_new
 from slatewise.core.settings import DataSettings
 from slatewise.data.attributes import Kind
 from slatewise.data.catalogue import Catalogue, read_catalogue
-from slatewise.data.events import read_events
+from slatewise.data.events import ROWS, read_events
 from slatewise.data.reading import Source, read_table
 
 FORMAT = 1
@@ -29,6 +29,11 @@ class Dataset:
     timed: bool
     settings: DataSettings  # with every column's role spelled out
     summary: dict[str, Any]  # what was understood, and what was dropped
+
+    @property
+    def rows(self) -> bool:
+        """Whether it is a table of labelled rows, with no user or item."""
+        return bool(self.summary["events"]["shape"] == ROWS)
 
     def save(self, folder: Path) -> None:
         """As Parquet files that any tool can read."""
@@ -115,6 +120,11 @@ def load(
     log = read_events(table, settings.model_copy(update={"columns": settings.columns | {"ignore": here}}))
     summary, roles = {"events": log.summary}, log.summary["columns"]
     catalogues = {"item": Catalogue(), "user": Catalogue()}
+    if log.summary["shape"] == ROWS:
+        if others:
+            mend = "Name both with --column user=NAME and --column item=NAME"
+            raise InputError(f"{table.name} has no user and item columns to join other tables by. {mend}.")
+        roles = roles | {"user": [], "item": []}
     for role, other in others.items():
         read = read_catalogue(other, role, roles[role][0], log.events[role], settings)
         catalogues[role], summary[f"{role}s"] = read

@@ -2,7 +2,7 @@
 
 Interactions have a row for each thing done. Impression rows have a row for each item shown, and a column for
 each outcome: they become an impression, and an event for each outcome that happened. An event stream names
-its actions, and is taken as it is.
+its actions, and is taken as it is. Labelled rows with no user or item are impression rows that all have the same.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from slatewise.core.arrays import Array, Ints
+from slatewise.core.arrays import Array, Ints, Mask, sorted_order
 from slatewise.core.errors import InputError, quoted, unknown
 from slatewise.core.settings import DataSettings
 from slatewise.core.units import DAY, spoken, wall_time
@@ -20,13 +20,15 @@ from slatewise.data import impression_rows, names, row_order
 from slatewise.data.attributes import ABSURD, Described, Kind, describe, sane
 from slatewise.data.cells import as_numbers, as_outcomes, as_text, mask_of
 from slatewise.data.names import SCENE
-from slatewise.data.roles import Roles, assign_roles
+from slatewise.data.roles import IDS, Roles, assign_roles
 from slatewise.data.table import Column, Table
 from slatewise.data.times import MISSING, as_times
 from slatewise.data.vocabulary import ranks
 
 MOST_ACTIONS = 100
 MOST_LABELS = 8
+MOST_CONTEXT = 500
+ROWS = "rows with no user or item"
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,17 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     roles = assign_roles(table, settings.columns, settings.labels)
     table, times = _usable_rows(table, roles, settings.time_format)
     text = {role: as_text(table.columns[roles[role]]) for role in names.ROLES if role in roles}
-    numeric = [role for role in ("value", "quantity", "slot", "price") if role in roles]
+    text |= dict.fromkeys(IDS if roles.rows else (), pa.repeat(names.NOBODY, len(table)))
+    numeric = [role for role in ("value", "quantity", "slot", "weight", "price") if role in roles]
     numbers = {role: sane(as_numbers(table, roles[role]), ABSURD) for role in numeric}
-    flags = {label: as_outcomes(table, label) for label in roles.labels}
-    scene = {name: describe(table, name, settings.time_format) for name in roles.all("context")}
+    if "weight" in roles and (negative := as_numbers(table, roles["weight"]) < 0).any():
+        raise table.error(
+            int(negative.argmax()), f'"{roles["weight"]}" is negative. Give each row a weight of 0 or more.'
+        )
+    flags = {label: as_outcomes(table, label) for label in roles.labels if not names.is_measure(label)}
+    amounts = {label: sane(as_numbers(table, label), ABSURD) for label in roles.labels if label not in flags}
     left_out = dict(roles.left_out)
-    for name in [name for name in scene if name not in settings.columns.get("context", ())]:
-        if copied := [
-            label for label, happened in flags.items() if impression_rows.reveals(scene[name].values, happened)
-        ]:
-            left_out[name] = f'it gives "{copied[0]}" away; to use it anyway, pass --column context={name}'
-            del scene[name]
+    scene = _scene(table, roles, flags, settings, left_out)
     attributes = {name: describe(table, name, settings.time_format) for name in roles.all("attribute")}
     if "price" in numbers:
         attributes["price"] = numbers["price"]
@@ -73,23 +75,30 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     action = _renamed(text.get("action", pa.repeat(names.DEFAULT_ACTION, len(table))), settings.actions)
     if "time" in roles:
         notes.append(f"from {spoken(times.min())} to {spoken(times.max())} UTC")
+    elif roles.rows:
+        times = row_order.of_lone_rows(flags, len(table), notes)
     else:
         values = {roles["value"]: as_numbers(table, roles["value"])} if "value" in roles else {}
         times = _row_times(text, values | flags, action, notes)
     columns = {"user": text["user"], "item": text["item"], "time": times, "action": action}
     columns |= {role: numbers[role].values for role in numeric if role != "price"}
     columns |= {role: text[role] for role in ("request", "session", "query") if role in text}
+    columns |= {"request": pa.array(np.arange(len(table))).cast(pa.string())} if roles.rows else {}
     columns |= {SCENE + name: described.values for name, described in scene.items()}
-    events = impression_rows.as_events(pa.table(columns), flags, notes) if flags else pa.table(columns)
+    events = pa.table(columns)
+    if roles.labels:
+        events = impression_rows.as_events(events, flags, {name: own.values for name, own in amounts.items()}, notes)
     labels = roles.labels or _labels_among_actions(table, events, settings.labels)
+    events = _with_interest(events, notes)
     if len({names.stem(label) for label in labels}) < len(labels) or len(labels) > MOST_LABELS:
         raise InputError(f"Choose up to {MOST_LABELS} distinct labels with --label, not {quoted(labels)}.")
 
     used = {role: [name for name in roles.all(role) if name not in left_out] for role in roles.columns}
     unusable = {roles[role]: numbers[role].unusable for role in numeric}
-    unusable |= {name: described.unusable for name, described in scene.items()}
+    unusable |= {name: described.unusable for name, described in (scene | amounts).items()}
+    shape = "impression rows" if roles.labels else "event stream" if "action" in roles else "interactions"
     summary = table.account() | {
-        "shape": "impression rows" if flags else "event stream" if "action" in roles else "interactions",
+        "shape": ROWS if roles.rows else shape,
         "columns": {role: chosen for role, chosen in used.items() if chosen},
         "labels": labels,
         "actions": {name: names.meaning(name).value for name in sorted(pc.unique(events["action"]).to_pylist())},
@@ -100,6 +109,44 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     kinds = {name: described.kind for name, described in scene.items()}
     item_rows = text["item"], times, attributes
     return EventLog(_in_canonical_order(events), kinds, labels, "time" in roles, item_rows, summary)
+
+
+def _scene(
+    table: Table, roles: Roles, flags: dict[str, Mask], settings: DataSettings, left_out: dict[str, str]
+) -> dict[str, Described]:
+    """The context columns. One that the user did not name, and that gives a label away, goes to `left_out`."""
+    kinds: dict[str, Kind | None] = dict.fromkeys(roles.all("context")) | dict.fromkeys(
+        roles.all("category"), "category"
+    )
+    if len(kinds) > MOST_CONTEXT:
+        raise InputError(f"{table.name} has {len(kinds):,} columns of features. Keep at most {MOST_CONTEXT}.")
+    named = {table.find(name) for role in ("context", "category") for name in settings.columns.get(role, ())}
+    scene = {}
+    for name, kind in kinds.items():
+        described = describe(table, name, settings.time_format, kind)
+        copied = (label for label, happened in flags.items() if impression_rows.reveals(described.values, happened))
+        if name not in named and (label := next(copied, None)):
+            left_out[name] = f'it gives "{label}" away; to use it anyway, pass --column context={name}'
+        else:
+            scene[name] = described
+    if roles.rows and all(described.kind == "text" for described in scene.values()):
+        raise InputError(f"{table.name} has no user, item or other column to learn from. Add some beside the labels.")
+    return scene
+
+
+def _with_interest(events: Any, notes: list[str]) -> Any:
+    """A log of amounts alone, such as watch times, shows interest by the larger half of them."""
+    actions = pc.unique(events["action"]).to_pylist()
+    measures = sorted(filter(names.is_measure, actions))
+    if not measures or names.Meaning.WANTED in map(names.meaning, actions):
+        return events
+    measured = events.filter(pc.equal(events["action"], measures[0]))
+    if "value" in events.column_names and measured["value"].null_count < len(measured):
+        middle = pc.quantile(measured["value"])[0].as_py()
+        notes.append(f"{measures[0]} of {middle:g} or more is taken as a sign of interest")
+        measured = measured.filter(pc.greater_equal(measured["value"], middle))
+    interest = impression_rows.with_column(measured, "action", pa.repeat(names.DEFAULT_ACTION, len(measured)))
+    return pa.concat_tables([events, interest])
 
 
 def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[Table, Ints]:
@@ -169,4 +216,4 @@ def _in_canonical_order(events: Any) -> Any:
     first = ["time", "user", "item", "action"]
     order = first + [name for name in events.column_names if name not in first]
     keys = [events[name].to_numpy() if name == "time" else ranks(events[name]) for name in order]
-    return events.take(np.lexsort(keys[::-1])).combine_chunks()
+    return events.take(sorted_order(keys[::-1], len(first))).combine_chunks()

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from slatewise.core.arrays import Array, Ints, Mask, count_within, group_numbers
 from slatewise.core.units import HOUR
+from slatewise.data.cells import is_number, mask_of
 from slatewise.data.names import IMPRESSION, SCENE
 from slatewise.data.table import Column
 from slatewise.data.vocabulary import ranks
@@ -15,19 +17,27 @@ LONGEST_WAIT = HOUR  # between a page and a row that was stamped with the time o
 
 
 def reveals(values: Column, happened: Mask) -> bool:
-    """Whether a column with few values tells nearly every outcome, which nothing known beforehand does."""
+    """Whether a column's few values, or its being above zero, tell nearly every outcome, as no forecast does."""
     groups = ranks(values) + 1
+    if groups.max() >= len(groups) / 10 - 1:
+        if not is_number(values):
+            return False
+        groups = mask_of(pc.greater(values, 0)).astype(np.int32)
     rows, positives = np.bincount(groups), np.bincount(groups, happened)
     errors = np.minimum(positives, rows - positives).sum()
-    rarer = min(happened.sum(), (~happened).sum())
-    return bool(len(rows) < len(groups) / 10 and errors < 0.02 * rarer)
+    return bool(len(rows) < len(groups) / 10 and errors < 0.02 * min(happened.sum(), (~happened).sum()))
 
 
-def as_events(rows: Any, flags: dict[str, Mask], notes: list[str]) -> Any:
+def with_column(table: Any, name: str, values: Any) -> Any:
+    return table.set_column(table.column_names.index(name), name, values)
+
+
+def as_events(rows: Any, flags: dict[str, Mask], amounts: dict[str, Column], notes: list[str]) -> Any:
+    """An amount above zero is an event with that value."""
     shown_at = rows["time"].to_numpy()
     if "request" not in rows.column_names:
         users = ranks(rows["user"])
-        shown_at = _page_times(users, shown_at, np.logical_or.reduce(list(flags.values())), notes)
+        shown_at = _page_times(users, shown_at, sum(flags.values(), np.zeros(len(rows))) > 0, notes)
         # Rows of one user, time and scene are a page. An item that stands twice was on two pages.
         moment: list[Array] = [
             users,
@@ -35,15 +45,15 @@ def as_events(rows: Any, flags: dict[str, Mask], notes: list[str]) -> Any:
             *(ranks(rows[name]) for name in rows.column_names if name.startswith(SCENE)),
         ]
         shown = group_numbers([*moment, ranks(rows["item"])])
-        order, again = np.lexsort([*flags.values(), shown]), np.empty(len(rows), np.int64)
+        outcomes: list[Array] = [*map(ranks, amounts.values()), *flags.values()]
+        order, again = np.lexsort([*outcomes, shown]), np.empty(len(rows), np.int64)
         again[order] = count_within(shown[order])
         rows = rows.append_column("request", pa.array(group_numbers([*moment, again])).cast(pa.string()))
-
-    def with_column(table: Any, name: str, values: Any) -> Any:
-        return table.set_column(table.column_names.index(name), name, values)
-
+    if amounts and "value" not in rows.column_names:
+        rows = rows.append_column("value", pa.nulls(len(rows), pa.float64()))
     parts = {IMPRESSION: with_column(rows, "time", pa.array(shown_at))}
     parts |= {label: rows.filter(happened) for label, happened in flags.items()}
+    parts |= {label: with_column(rows, "value", own).filter(pc.greater(own, 0)) for label, own in amounts.items()}
     return pa.concat_tables(with_column(part, "action", pa.repeat(name, len(part))) for name, part in parts.items())
 
 

@@ -55,6 +55,7 @@ ROLES: dict[str, tuple[frozenset[str], ...]] = {
         _names("invoice order basket transaction", _ID),
     ),
     "value": (_names("rating stars"), _names("value score weight plays playcount")),
+    "weight": (_names("sampleweight"),),
     "quantity": (_names("quantity qty"),),
     "price": (_names("price unitprice itemprice"),),
 }
@@ -80,6 +81,7 @@ CREATED = _names("created published released added uploaded listed", ("", "at", 
 
 DEFAULT_ACTION = "interaction"
 IMPRESSION = "impression"
+NOBODY = "row"  # the one user, and the one item, of a table that has neither
 SCENE = "scene."  # the prefix of context columns among the events
 
 
@@ -89,13 +91,18 @@ class Meaning(Enum):
     SHOWN = "shown"
     WANTED = "interest"
     UNWANTED = "dislike"
+    MEASURED = "amount"  # such as watch time: the event's value says how much
 
+
+ACTS = (Meaning.WANTED, Meaning.UNWANTED)
 
 _SHOWN = _names("impression impress imp shown show exposure expose display serve ignore unclick nonclick viewitemlist")
 _UNWANTED = _names(
     "dislike hate hide hidden skip block report return refund cancel remove delete dismiss reject downvote unlike "
     "unfollow unsubscribe notinterested thumbsdown removefromcart"
 )
+_MEASURES = _names("time duration dwell seconds secs ms minutes revenue amount spend gmv")
+_MEASURES |= _names("watch play dwell view read stay", ("time", "duration"))
 _OUTCOMES = _names("click like purchase buy conversion convert cart addtocart follow share")
 _PURCHASES = _names("purchase purchased buy bought conversion convert order ordered transaction")
 _KNOWN = _SHOWN | _UNWANTED | _OUTCOMES | _names("view play watch")
@@ -117,11 +124,17 @@ def stem(action: str) -> str:
 def meaning(action: str) -> Meaning:
     """Read from the words of its name. An unfamiliar action is a sign of interest."""
     roots = {stem(action), *map(_root, words(action))}
+    if _MEASURES.intersection(words(action)[-1:]):
+        return Meaning.MEASURED
     if roots & _UNWANTED:
         return Meaning.UNWANTED
     if roots & {"no", "not", "non"} or (roots & _SHOWN and not roots & (_KNOWN - _SHOWN - {"view"})):
         return Meaning.SHOWN
     return Meaning.WANTED
+
+
+def is_measure(action: str) -> bool:
+    return meaning(action) == Meaning.MEASURED
 
 
 def renamed(action: str, renames: Mapping[str, str]) -> str:

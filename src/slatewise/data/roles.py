@@ -11,7 +11,9 @@ from slatewise.data.table import Table
 from slatewise.data.times import holds_dates, holds_epochs, is_clock_only, is_small_numbers
 from slatewise.data.vocabulary import ranks
 
-SEVERAL = ("context", "attribute", "ignore")
+SEVERAL = ("context", "category", "attribute", "ignore")
+IDS = ("user", "item")
+OF_ROWS = ("time", "slot", "weight")  # the roles that a table has even with no users or items
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Roles:
 
     def all(self, role: str) -> list[str]:
         return self.columns.get(role, [])
+
+    @property
+    def rows(self) -> bool:
+        """Whether each row stands alone, with no user or item."""
+        return "user" not in self
 
 
 def _only(table: Table, role: str, found: list[str]) -> list[str]:
@@ -66,11 +73,15 @@ def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Seque
 
     if twice := {column for column in taken() if taken().count(column) > 1}:
         raise InputError(f"{quoted(sorted(twice))} cannot have two roles. Give each column one.")
+    absent = [role for role in IDS if not (columns[role] if role in given else recognise(table, role, taken()))]
+    if absent == list(IDS) or any(role in given for role in absent):
+        return _of_rows(table, columns, label_columns, labels)
     for role in [role for role in names.ROLES if role not in given]:
         columns[role] = [column for column in recognise(table, role, taken()) if _suits(table, role, column)]
-    for role in ("user", "item"):
+    for role in IDS:
         if not columns[role]:
-            raise missing(table, role, f"Name it with --column {role}=NAME")
+            mend = f"Name it with --column {role}=NAME; or, to learn to score rows without one, pass --column {role}="
+            raise missing(table, role, mend)
     # Missing either of these would change the meaning of every row, so they are also known by their cells.
     if "time" not in given and not columns["time"]:
         ids = [*columns["user"], *columns["item"]]
@@ -81,17 +92,43 @@ def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Seque
         mend = f"Name actions with --label, or pass --column ignore={columns['action'][0]}"
         raise InputError(f"{table.name} has both an action column and label columns. {mend}.")
     if not columns["action"]:
-        usual = [name for name in free() if names.is_outcome(name) and is_mostly_flags(table.columns[name])]
-        label_columns = list(dict.fromkeys(table.require(name) for name in labels)) or usual
+        label_columns = _labels(table, labels, free())
     for role, known in (("context", names.CONTEXT | names.LATITUDE | names.LONGITUDE), ("attribute", names.ATTRIBUTES)):
         columns[role] = columns.get(role, []) + [name for name in table.named(known) if name in free()]
     left_out = {column: _why_left_out(table, column) for column in free()}
     return Roles({role: chosen for role, chosen in columns.items() if chosen}, label_columns, left_out)
 
 
+def _labels(table: Table, given: Sequence[str], free: list[str]) -> list[str]:
+    usual = [name for name in free if names.is_outcome(name) and is_mostly_flags(table.columns[name])]
+    return list(dict.fromkeys(table.require(name) for name in given)) or usual
+
+
+def _of_rows(table: Table, given: dict[str, list[str]], found: list[str], labels: Sequence[str]) -> Roles:
+    """Every column is a feature, but for those named like an outcome."""
+    taken = [*found, *(column for chosen in given.values() for column in chosen)]
+    columns = {role: list(given.get(role, [])) for role in ("context", "category", "ignore")}
+    for role in OF_ROWS:
+        usual = [] if role in given else recognise(table, role, taken)
+        columns[role] = given.get(role) or [column for column in usual if _suits(table, role, column)]
+    free = [column for column in table.columns if column not in taken + [c for r in OF_ROWS for c in columns[r]]]
+    if not (found := _labels(table, labels, free)):
+        mend = "Name it with --column user=NAME; or, to learn to score rows without one, name a --label"
+        raise missing(table, "user", mend)
+    for role, chosen in given.items():
+        if role not in columns:
+            columns["context" if role in ("value", "quantity", "price", "attribute") else "category"] += chosen
+    free = [column for column in free if column not in found]
+    left_out = {name: _why_left_out(table, name) for name in free if names.is_outcome(name) or names.is_measure(name)}
+    ids = table.named(names.ROLES["user"][0] | names.ROLES["item"][0])
+    for name in (name for name in free if name not in left_out):
+        columns["category" if name in ids else "context"] += [name]
+    return Roles({role: chosen for role, chosen in columns.items() if chosen}, found, left_out)
+
+
 def _why_left_out(table: Table, column: str) -> str:
     before = f"if it is known beforehand, pass --column context={column}"
-    flags = is_mostly_flags(table.columns[column][:1_000])
+    flags = names.is_measure(column) or is_mostly_flags(table.columns[column][:1_000])
     return f"it may be an outcome; {f'to predict it, pass --label {column}; ' if flags else ''}{before}"
 
 

@@ -27,6 +27,17 @@ def as_times(users: Codes, pages: Array, order: Ints) -> Ints:
     return np.where(pages >= 0, first[groups], times)
 
 
+def of_lone_rows(flags: Mapping[str, Mask], count: int, notes: list[str]) -> Ints:
+    """For rows with no user. If a label's values stand together, the file was sorted, and its order is no clock."""
+    order = np.arange(count)
+    for label, happened in flags.items():
+        if run_starts(happened).sum() - 1 < 0.2 * happened.sum() * (1 - happened.mean()):
+            notes.append(f"the rows are sorted by {label}, not by time, so they are taken in a random order")
+            order = np.random.default_rng(0).permutation(count)
+            break
+    return STEP * (order + 1 - count)
+
+
 def implied_pages(users: Codes, shown: Mask) -> Ints:
     """A run of impressions with the actions that follow it, so that no cut falls between the two."""
     order = users.argsort(kind="stable")

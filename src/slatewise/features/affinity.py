@@ -4,16 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Codes, Floats, Ints, as_codes, compiled, lookup
+from slatewise.core.arrays import Array, Codes, Floats, Ints, as_codes, compiled, group_numbers, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, identity
 from slatewise.features.context import Context
-from slatewise.features.counts import Overall, rate
+from slatewise.features.counts import Overall, rate, shrunk
 from slatewise.features.descriptions import Features
 from slatewise.features.plan import FeaturePlan
 
 STEP_HALF_LIVES = (2, 20, 200)  # events
 DAY_HALF_LIVES = (7, 30, 180)
+FAVOURITES_AMONG = 50  # events
 OWN_PRIOR = 4  # a user's own record is short, so it is trusted sooner than a crowd's
 
 
@@ -61,11 +62,27 @@ def _overlap(
     return result
 
 
+def favourites(context: Context, plan: FeaturePlan) -> Features:
+    """The item that each user chose last, and of each category attribute the value that they chose most of late."""
+    history = context.recent(FAVOURITES_AMONG, impressions=False)
+    weights = np.exp2(-history.steps / 10) * history.engaged
+
+    def strongest(codes: Codes, scores: Array) -> Array:
+        best = Candidates(*Sparse.of(history.offsets, codes, scores)).where((scores > 0) & (codes >= 0)).best(1)
+        return lookup(best.items, np.where(best.lengths > 0, best.offsets[:-1], -1), -1)
+
+    yield "favourite:item", strongest(history.items, weights)
+    for name in (name for name in plan.groups if context.past.item_attributes[name].domain.kind == "category"):
+        codes = as_codes(history.attribute(name))
+        alike = group_numbers([codes, history.owners])
+        yield f"favourite:{name}", strongest(codes, np.bincount(alike, weights)[alike])
+
+
 class Tastes:
     """Each request's recent history, with every event weighted in several ways."""
 
     def __init__(self, context: Context, plan: FeaturePlan, everyone: Overall) -> None:
-        self.context, self.plan = context, plan
+        self.context, self.plan, self.everyone = context, plan, everyone
         # A ranker that learnt without impressions would take a live one for a choice.
         self.history = history = context.recent(plan.history, plan.impressions)
         self.ages = (context.today[history.owners] - history.days).astype(np.float32)
@@ -104,6 +121,9 @@ class Tastes:
         history = self.history
         yield from ((f"user:{name}", total) for name, total in self.totals.items())
         yield from ((f"user:{action} rate", usual) for action, usual in self.rates.items())
+        for measure, usual in self.everyone.means.items():
+            total = history.totals(history.signal(f"value:{measure}"))
+            yield f"user:{measure} mean", shrunk(total, self.totals["shown"], usual, OWN_PRIOR)
         if self.context.past.timed:
             for name, events in (("last", history.offsets[1:] - 1), ("first", history.offsets[:-1])):
                 yield f"user:days since {name}", lookup(self.ages, np.where(history.lengths > 0, events, -1), np.nan)

@@ -1,39 +1,65 @@
 """The one path from requests and candidates to feature values, for training and for serving."""
 
-from itertools import chain
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from slatewise.core.arrays import Arrays
 from slatewise.core.candidates import Candidates
-from slatewise.features.affinity import Tastes
+from slatewise.features import counts, descriptions
+from slatewise.features.affinity import Tastes, favourites
 from slatewise.features.context import Context
-from slatewise.features.counts import Overall, popularity, query_shares, rates
-from slatewise.features.descriptions import Features, distance, item_description, scene_description, user_description
+from slatewise.features.descriptions import Features
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import FeatureTable
 
+FAVOURITES = "favourites"  # a group for pre-rankers that cannot afford affinities; a ranker has those instead
+
+Groups = dict[str, Callable[[], Features]]
+
+
+def _groups(context: Context, candidates: Candidates, plan: FeaturePlan) -> tuple[Groups, Groups]:
+    """The request's features and the candidate's, in groups that do no work until they are called."""
+    if plan.rows:
+        return {}, {"row": lambda: descriptions.row_description(context, candidates, plan)}
+    everyone = cache(lambda: counts.Overall.of(context, plan))
+    tastes = cache(lambda: Tastes(context, plan, everyone()))
+    kinds = cache(lambda: counts.kinds_of(context, candidates, plan))
+    absent = np.full(len(candidates), np.nan, np.float32)
+    return {
+        "user": lambda: descriptions.user_description(context, plan),
+        "scene": lambda: descriptions.scene_description(context, plan),
+        "activity": lambda: tastes().activity(),
+        FAVOURITES: lambda: favourites(context, plan),
+    }, {
+        "id": lambda: iter([("item", candidates.items)]),
+        "attributes": lambda: descriptions.item_description(context, candidates, plan),
+        "distance": lambda: descriptions.distances(context, candidates, plan),
+        "popularity": lambda: counts.popularity(context, candidates, plan),
+        "rates": lambda: counts.rates(context, candidates, plan, everyone(), kinds),
+        "query": lambda: counts.query_shares(context, candidates, plan, kinds),
+        "repeats": lambda: tastes().for_item(candidates),
+        "affinity": lambda: tastes().for_kind(candidates),
+        "recall": lambda: ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),
+    }
+
 
 def compute(context: Context, candidates: Candidates, plan: FeaturePlan) -> FeatureTable:
-    everyone = Overall.of(context, plan)
-    tastes, absent = Tastes(context, plan, everyone), np.full(len(candidates), np.nan, np.float32)
-    request = chain(user_description(context, plan), scene_description(context, plan), tastes.activity())
-    candidate = chain(
-        item_description(context, candidates, plan),
-        distance(context, candidates, plan),
-        popularity(context, candidates, plan),
-        rates(context, candidates, plan, everyone),
-        query_shares(context, candidates, plan),
-        tastes.for_item(candidates),
-        tastes.for_kind(candidates),
-        ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),
-    )
+    def typed(groups: Groups) -> Arrays:
+        return {
+            name: np.ascontiguousarray(values, np.int32 if values.dtype.kind == "i" else np.float32)
+            for group, features in groups.items()
+            if (group != FAVOURITES if plan.only is None else group in plan.only)
+            for name, values in features()
+        }
+
     with np.errstate(over="ignore"):  # a number beyond float32 becomes infinite, which rankers take as largest
-        return FeatureTable(candidates.offsets, _typed(request), _typed(candidate))
+        return FeatureTable(candidates.offsets, *map(typed, _groups(context, candidates, plan)))
 
 
-def _typed(features: Features) -> Arrays:
-    return {
-        name: np.ascontiguousarray(values, np.int32 if values.dtype.kind == "i" else np.float32)
-        for name, values in features
-    }
+def names_by_group(context: Context, candidates: Candidates, plan: FeaturePlan) -> dict[str, list[str]]:
+    """The features of each group that has any."""
+    request, candidate = _groups(context, candidates, plan)
+    named = {group: [name for name, _ in features()] for group, features in (request | candidate).items()}
+    return {group: names for group, names in named.items() if names}

@@ -1,5 +1,6 @@
 """Features that say how everyone has responded: decayed counts and rates by item, category and scene."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from slatewise.features.timeline import HALF_LIVES
 
 PRIOR = 20  # observations' worth of trust in the wider rate
 DAILY, WEEKLY, MONTHLY, EVER = 0, 1, 2, -1  # columns of a tally
+
+Kinds = Callable[[], dict[str, Codes]]  # each candidate's categories, by field
 
 
 def shrunk(total: Array, count: Array, prior: Array | float, weight: float = PRIOR) -> Floats:
@@ -31,17 +34,19 @@ class Overall(NamedTuple):
 
     until: Ints  # the request's time, or soon after the last impression: clicks alone would inflate every rate
     rates: dict[str, Floats]  # by action; empty where the model has no impressions
+    means: dict[str, Floats]  # by measure, for each impression
 
     @classmethod
     def of(cls, context: Context, plan: FeaturePlan) -> "Overall":
         past, times = context.past, context.requests.times
         if not plan.impressions:
-            return cls(times, {})
+            return cls(times, {}, {})
         last, until = past.history(None, times, "shown", 1), times.copy()
         until[last.owners] = np.minimum(times[last.owners], last["time"] + HOUR)
         shown = past.tally("shown", until, {})[:, EVER]
         happened = {action: past.tally(f"action:{action}", until, {})[:, EVER] for action in plan.actions}
-        return cls(until, {action: rate(count, shown, 0.5, 1) for action, count in happened.items()})
+        means = {name: shrunk(past.tally(f"value:{name}", until, {})[:, EVER], shown, 0, 1) for name in plan.measures}
+        return cls(until, {action: rate(count, shown, 0.5, 1) for action, count in happened.items()}, means)
 
 
 def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
@@ -68,7 +73,7 @@ def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> F
         yield f"item:{action} share", of_item(f"action:{action}")[:, EVER] / (own[:, EVER] + 1)
 
 
-def rates(context: Context, candidates: Candidates, plan: FeaturePlan, everyone: Overall) -> Features:
+def rates(context: Context, candidates: Candidates, plan: FeaturePlan, everyone: Overall, kinds: Kinds) -> Features:
     """How often impressions of this item, of its kind, and in this scene led to each action."""
     if not plan.impressions:
         return
@@ -87,10 +92,12 @@ def rates(context: Context, candidates: Candidates, plan: FeaturePlan, everyone:
             yield f"{name}:{action} rate", lasting
             if past.timed and name == "item":
                 yield f"{name}:{action} rate 1d", rate(happened[:, DAILY], shown[:, DAILY], lasting)
+        for measure, usual in everyone.means.items():
+            total = past.tally(f"value:{measure}", times, keys)[:, EVER]
+            yield f"{name}:{measure} mean", shrunk(total, shown[:, EVER], usual[owners])
 
     yield from by({"item": candidates.items}, overall)
-    groups = _groups(context, candidates, plan)
-    for field, codes in groups.items():
+    for field, codes in kinds().items():
         yield from by({field: codes}, overall)
     if plan.queries:
         query = {"query": context.query_codes[owners]}
@@ -102,18 +109,18 @@ def rates(context: Context, candidates: Candidates, plan: FeaturePlan, everyone:
         yield from by(scene | {"item": candidates.items}, found[f"scene.{name}"])
 
 
-def _groups(context: Context, candidates: Candidates, plan: FeaturePlan) -> dict[str, Codes]:
+def kinds_of(context: Context, candidates: Candidates, plan: FeaturePlan) -> dict[str, Codes]:
     names = [name for name in plan.groups if context.past.item_attributes[name].domain.kind != "text"]
     return {f"item.{name}": as_codes(context.item_values(candidates, name)) for name in names}
 
 
-def query_shares(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
+def query_shares(context: Context, candidates: Candidates, plan: FeaturePlan, kinds: Kinds) -> Features:
     """How much of what was chosen under this query went to this item, and to its kind."""
     if not plan.queries:
         return
     past, owners, times = context.past, candidates.owners, context.requests.times
     chosen = past.tally("engaged", times, {"query": context.query_codes})[owners, EVER]
     yield "query:count", chosen
-    for field, codes in ({"item": candidates.items} | _groups(context, candidates, plan)).items():
+    for field, codes in ({"item": candidates.items} | kinds()).items():
         own = past.tally("engaged", times[owners], {"query": context.query_codes[owners], field: codes})[:, EVER]
         yield f"query x {field}:share", own / (chosen + 1)

@@ -1,6 +1,7 @@
 """Features that say who is asking, in what scene, and what the item is."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -46,15 +47,24 @@ def scene_description(context: Context, plan: FeaturePlan) -> Features:
         yield "query", np.maximum(context.query_codes, -1)
         yield "query:words", np.array([len(query.split()) for query in context.queries], np.float32)
     # Examples drawn at cut-off times would teach a ranker which cut-off it is, not what mornings are like.
-    if plan.impressions and context.past.timed:
-        times = context.requests.times
-        yield "scene:hour", times // HOUR % 24
-        yield "scene:weekday", (times // DAY + 3) % 7
+    if plan.impressions:
+        yield from _calendar(context)
+
+
+def _calendar(context: Context) -> Features:
+    if context.past.timed:
+        yield "scene:hour", context.requests.times // HOUR % 24
+        yield "scene:weekday", (context.requests.times // DAY + 3) % 7
+
+
+def row_description(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
+    """A row's own columns. A blank stays one: there is no user whose last value it could take."""
+    own = (_described(name, context.past.scene[name], context.requests.scene[name]) for name in plan.scene)
+    yield from ((name, values[candidates.owners]) for name, values in chain(*own, _calendar(context)))
 
 
 def item_description(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
     past = context.past
-    yield "item", candidates.items
     for name in plan.item_attributes:
         if (domain := past.item_attributes[name].domain).kind != "text":
             yield from _described(f"item.{name}", domain, context.item_values(candidates, name))
@@ -62,19 +72,30 @@ def item_description(context: Context, candidates: Candidates, plan: FeaturePlan
         yield "item:age", past.item_ages(candidates.items, context.requests.times[candidates.owners])
 
 
-def distance(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
-    """Kilometres from the request's place, or else the user's, to the item's."""
+def distances(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
+    """Kilometres from the request's place, or else the user's, to the item's; and from home to each of the two."""
     past = context.past
-    there = _coordinates((name, past.item_attributes[name].domain) for name in plan.item_attributes)
-    scene = _coordinates((name, past.scene[name]) for name in plan.scene)
-    home = _coordinates((name, past.user_attributes[name].domain) for name in plan.user_attributes)
-    here = [f"scene.{name}" for name in scene] or [f"user.{name}" for name in home]
-    if here and there:
-        north, east = (np.radians(context.values(field))[candidates.owners] for field in here)
-        its_north, its_east = (np.radians(context.item_values(candidates, name)) for name in there)
-        across = np.cos(north) * np.cos(its_north) * np.sin((its_east - east) / 2) ** 2
-        haversine = np.clip(np.sin((its_north - north) / 2) ** 2 + across, 0, 1)
-        yield "distance", 2 * EARTH_RADIUS * np.arcsin(np.sqrt(haversine))
+
+    def of_request(owner: str, domains: Iterable[tuple[str, Domain]]) -> list[Doubles]:
+        return [context.values(f"{owner}.{name}")[candidates.owners] for name in _coordinates(domains)]
+
+    if not (fields := _coordinates((name, past.item_attributes[name].domain) for name in plan.item_attributes)):
+        return
+    there = [context.item_values(candidates, name) for name in fields]
+    here = of_request("scene", ((name, past.scene[name]) for name in plan.scene))
+    home = of_request("user", ((name, past.user_attributes[name].domain) for name in plan.user_attributes))
+    if here or home:
+        yield "distance", _kilometres(here or home, there)
+    if here and home:
+        yield "item from home", _kilometres(home, there)
+        yield "user from home", _kilometres(home, here)
+
+
+def _kilometres(start: list[Doubles], end: list[Doubles]) -> Doubles:
+    north, east, its_north, its_east = np.radians([*start, *end])
+    across = np.cos(north) * np.cos(its_north) * np.sin((its_east - east) / 2) ** 2
+    haversine = np.clip(np.sin((its_north - north) / 2) ** 2 + across, 0, 1)
+    return np.asarray(2 * EARTH_RADIUS * np.arcsin(np.sqrt(haversine)))
 
 
 def _coordinates(domains: Iterable[tuple[str, Domain]]) -> list[str]:

@@ -1,15 +1,26 @@
 """What happened in a window, as requests with known answers. Nothing after the window is read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Floats, Ints, group_numbers, lookup, pair_keys, run_starts
+from slatewise.core.arrays import (
+    Array,
+    Arrays,
+    Floats,
+    Ints,
+    group_numbers,
+    lookup,
+    pair_keys,
+    run_starts,
+    sorted_order,
+)
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, spans
 from slatewise.core.requests import Requests
 from slatewise.core.units import DAY, MINUTE, NEVER
-from slatewise.data.names import DEFAULT_ACTION, SCENE, Meaning, meaning
+from slatewise.data.names import DEFAULT_ACTION, SCENE, Meaning, is_measure, meaning
 from slatewise.features.past import NO_PAGE, NO_QUERY, Past
 from slatewise.features.timeline import Timeline
 from slatewise.features.windows import Window
@@ -123,15 +134,29 @@ def _texts(past: Past, queries: Array) -> Array:
     return np.asarray(np.array([*past.queries.names, ""], object)[queries])
 
 
-def impressions(past: Past, window: Window, labels: list[str], details: tuple[str, ...] = ()) -> Outcomes:
-    """The pages shown in the window, in time order, with what each item led to and any event columns asked for."""
+def impressions(
+    past: Past, window: Window, labels: list[str], details: tuple[str, ...] = (), waits: Mapping[str, int] | None = None
+) -> Outcomes:
+    """The pages shown in the window, in time order, with what each item led to.
+
+    `details` are event columns to add, or "delay": for each label, how long after the impression it first came.
+    A label's wait, where it is longer than usual, is how far back its actions look for their impression.
+    """
     events = _events(past, window, since_start=False)
     users, items, times, pages = (events[name] for name in ("user", "item", "time", "page"))
-    shown = np.flatnonzero(past.signal("shown", events))
-    causes = _causes(events, shown)
-    led_to = {label: np.zeros(len(times), np.float32) for label in labels}
-    for label, column in led_to.items():
-        column[causes[(causes >= 0) & (past.signal(signal_of(label), events) > 0)]] = 1
+    shown, reach = np.flatnonzero(past.signal("shown", events)), np.full(len(times), ATTRIBUTION)
+    happened = {label: np.flatnonzero(past.signal(signal_of(label), events)) for label in labels}
+    for label, wait in (waits or {}).items():
+        reach[happened[label]] = max(wait, ATTRIBUTION)
+    causes, led_to, timing = _causes(events, shown, reach), {}, {}
+    for label, acts in happened.items():
+        acts = acts[causes[acts] >= 0]
+        amounts = np.fmax(events["value"][acts], 0) if is_measure(label) else None
+        totals = np.bincount(causes[acts], amounts, len(times)).astype(np.float32)
+        led_to[label] = totals if is_measure(label) else totals.clip(max=1)
+        if "delay" in details:
+            timing[f"{label} delay"] = delays = np.full(len(times), np.nan)
+            np.fmin.at(delays, causes[acts], (times[acts] - times[causes[acts]]).astype(np.float64))
     # A page is asked for before any of its events, even where a click was logged ahead of its impression.
     page_numbers = group_numbers([pages, users, np.where(pages == NO_PAGE, times, 0)])
     first = np.full(len(times), NEVER)
@@ -141,17 +166,18 @@ def impressions(past: Past, window: Window, labels: list[str], details: tuple[st
     rows = shown[times[shown] >= window.start]
     scenes = [np.nan_to_num(events[SCENE + name], nan=-np.inf) for name in past.scene]
     keys = [column[rows] for column in (*scenes, events["query"], pages, users, asked)]
-    order = np.lexsort(keys)
+    order = sorted_order(keys, leading=3)
     rows, starts = rows[order], np.flatnonzero(run_starts(*(key[order] for key in keys)))
     heads = rows[starts]
     scene = {name: events[SCENE + name][heads] for name in past.scene}
     requests = Requests(users[heads], asked[heads], scene, queries=_texts(past, events["query"][heads]))
     columns = {label: column[rows] for label, column in led_to.items()}
     labelled = _labelled(np.append(starts, len(rows)), items[rows], columns)
-    return Outcomes(requests, labelled.scored({name: events[name][rows] for name in details}))
+    asked_for = {name: events[name] for name in details if name in events} | timing
+    return Outcomes(requests, labelled.scored({name: column[rows] for name, column in asked_for.items()}))
 
 
-def _causes(events: Arrays, shown: Ints) -> Ints:
+def _causes(events: Arrays, shown: Ints, reach: Ints) -> Ints:
     """For each event, the impression of its item on its page; with no page, the user's latest. Else -1."""
     users, items, times, pages = (events[name] for name in ("user", "item", "time", "page"))
     on_page = pair_keys(np.unique(pages, return_inverse=True)[1], items)
@@ -160,7 +186,7 @@ def _causes(events: Arrays, shown: Ints) -> Ints:
     paged = lookup(by_page.rows, np.where((stops > starts) & (pages != NO_PAGE), starts, -1), -1)
     starts, stops = by_user.before(pair_keys(users, items), times + 1)
     latest = lookup(by_user.rows, np.where(stops > starts, stops - 1, -1), -1)
-    latest[times - times[latest] > ATTRIBUTION] = -1
+    latest[times - times[latest] > reach] = -1
     soon = by_user.before(pair_keys(users, items), times + SLACK)[1] > stops
     following = lookup(by_user.rows, np.where(soon, stops, -1), -1)
     return np.select([paged >= 0, latest >= 0], [paged, latest], following)

@@ -14,7 +14,7 @@ from slatewise.core.arrays import Array, Codes, Doubles, Floats, Ints, Mask, as_
 from slatewise.core.errors import unknown
 from slatewise.core.ragged import spans
 from slatewise.core.units import NEVER
-from slatewise.data.names import SCENE, Meaning, meaning, stem
+from slatewise.data.names import ACTS, SCENE, Meaning, meaning, stem
 from slatewise.data.vocabulary import Vocabulary
 from slatewise.features.attribute import Attribute
 from slatewise.features.clock import Clock
@@ -68,14 +68,16 @@ class Past:
     def signal(self, name: str, events: Columns) -> Floats:
         """What each event adds to a signal.
 
-        "engaged" counts signs of interest, "shown" impressions, "acted" all but impressions, "any" everything,
-        "valued" events with a value, and "value" sums those. "action:NAME" counts one action, and
-        "scene.NAME" the events that have that value.
+        "engaged" counts signs of interest, "shown" impressions, "acted" those signs and dislikes, and "any"
+        everything. "valued" counts events with a value, measures aside, and "value" sums those. "action:NAME"
+        counts one action, "value:NAME" sums its values, and "scene.NAME" counts the events that have that value.
         """
         if name.startswith(SCENE):
             return np.asarray(~np.isnan(events[name]), np.float32)
+        if name.startswith("value:"):
+            return np.asarray(np.nan_to_num(events["value"]) * self.signal(name.replace("value", "action", 1), events))
         if name in ("value", "valued"):
-            valued = ~np.isnan(events["value"])
+            valued = ~np.isnan(events["value"]) & (self.signal("measured", events) == 0)
             return np.where(valued, events["value"] if name == "value" else 1, 0).astype(np.float32)
         counted = [_counts(name, action) for action in self.actions.names]
         return np.asarray(np.array(counted, np.float32)[events["action"]])
@@ -178,6 +180,7 @@ def _counts(signal: str, action: str) -> bool:
 _MEANINGS = {
     "engaged": (Meaning.WANTED,),
     "shown": (Meaning.SHOWN,),
-    "acted": (Meaning.WANTED, Meaning.UNWANTED),
+    "acted": ACTS,
+    "measured": (Meaning.MEASURED,),
     "any": tuple(Meaning),
 }

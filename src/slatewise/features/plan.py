@@ -1,9 +1,9 @@
 """Which features a model uses. It is fixed at training, so attributes that arrive later change nothing."""
 
+from collections.abc import Sequence
 from typing import Self
 
-import numpy as np
-
+from slatewise.core.batches import BATCH
 from slatewise.core.settings import Section
 from slatewise.data import names
 from slatewise.features.domain import Domain
@@ -25,12 +25,22 @@ class FeaturePlan(Section):
     amounts: list[str]  # numeric item attributes to compare with what the user usually picks
     settings: list[str]  # scene categories to count by
     queries: bool = False
+    measures: Sequence[str] = ()  # labels that are amounts, whose means are features
+    rows: bool = False  # there are no users or items, and each row's own columns are all its features
+    only: list[str] | None = None  # the groups of features to work out; all by default
+
+    @property
+    def batch(self) -> int:
+        """Requests to work out at once. A lone row has one candidate and no history, and so is far lighter."""
+        return 32 * BATCH if self.rows else BATCH
 
     @classmethod
-    def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str]) -> Self:
+    def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str], rows: bool = False) -> Self:
         items = {name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"}
         items = {name: domain for name, domain in items.items() if names.plain(name) not in names.MEDIA}
-        acted = [name for name in past.actions.names if names.meaning(name) != names.Meaning.SHOWN]
+        acted = [name for name in past.actions.names if names.meaning(name) in names.ACTS]
+        measures = [label for label in labels if names.is_measure(label)]
+        labels = [label for label in labels if label not in measures]
 
         def first(domains: dict[str, Domain], *kinds: str) -> list[str]:
             return [name for name, domain in domains.items() if domain.kind in kinds][:MOST_CROSSED]
@@ -39,7 +49,7 @@ class FeaturePlan(Section):
             impressions=impressions,
             recall=recall,
             actions=labels if impressions else acted[:MOST_CROSSED] if len(acted) > 1 else [],
-            valued=bool((~np.isnan(past.events.base["value"])).any()),
+            valued=bool(past.signal("valued", past.events.base).any()),
             history=300 if impressions else 2_000,
             item_attributes=list(items),
             user_attributes=list(past.user_attributes),
@@ -48,4 +58,6 @@ class FeaturePlan(Section):
             amounts=first(items, "number"),
             settings=first(past.scene, "category") if impressions else [],
             queries=len(past.queries) > 0,
+            measures=measures,
+            rows=rows,
         )

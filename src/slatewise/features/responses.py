@@ -3,11 +3,10 @@
 import numpy as np
 
 from slatewise.core.arrays import Array, Doubles
-from slatewise.features.timeline import HALF_LIVES
+from slatewise.features.timeline import HALF_LIVES, RATES
 
 SLOTS = 50  # later ones count as the last
 DISPLAYS, CLICKS = 0, 1
-_RATES = 1 / np.array(HALF_LIVES)
 
 
 class Responses:
@@ -23,14 +22,14 @@ class Responses:
         latest = max(self.day, float(days.max()))
         if latest > self.day or types.max() >= self.totals.shape[2]:
             self.totals, self.day = self.at(latest, max(int(types.max()) + 1, self.totals.shape[2])), latest
-        weights = np.exp2((days - latest) * _RATES[:, None])
+        weights = np.exp2((days - latest) * RATES[:, None])
         np.add.at(
-            self.totals[..., outcome], (np.arange(len(_RATES))[:, None], np.minimum(slots, SLOTS - 1), types), weights
+            self.totals[..., outcome], (np.arange(len(RATES))[:, None], np.minimum(slots, SLOTS - 1), types), weights
         )
 
     def at(self, day: float, types: int) -> Doubles:
         """`[half-lives, slots, types, displays and clicks]`."""
         decayed, known = np.zeros((len(HALF_LIVES), SLOTS, types, 2)), min(types, self.totals.shape[2])
         if known:
-            decayed[:, :, :known] = self.totals[:, :, :known] * np.exp2((self.day - day) * _RATES)[:, None, None, None]
+            decayed[:, :, :known] = self.totals[:, :, :known] * np.exp2((self.day - day) * RATES)[:, None, None, None]
         return decayed

@@ -1,7 +1,8 @@
 """Feature values for a batch: once for each request where they are the request's, else for each candidate."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,14 @@ class FeatureTable:
         """A column with one value for each candidate."""
         return self.request[name].repeat(lengths_of(self.offsets)) if name in self.request else self.candidate[name]
 
+    def only(self, names: Collection[str]) -> "FeatureTable":
+        sides = ({name: side[name] for name in side if name in names} for side in (self.request, self.candidate))
+        return FeatureTable(self.offsets, *sides)
+
+    def units(self) -> Array:
+        """For each candidate, whose it is: its user's, or where there are no users its own."""
+        return self.flat("user") if "user" in self.request else np.arange(len(self))
+
     def where(self, keep: Array) -> "FeatureTable":
         """The marked candidates, and the requests that still have one."""
         rows = np.flatnonzero(keep)
@@ -54,15 +63,48 @@ class Examples:
     """What a ranker learns from."""
 
     features: FeatureTable
-    labels: Floats  # [candidates, labels], 1 where it happened
+    labels: Floats  # [candidates, labels]: 1 where it happened, or the amount
+    weights: Floats | None = None  # like the labels: 1 by default, and 0 where a label is not known yet
+    slots: Ints | None = None  # where each stood on its page, from 1, with 0 for unknown
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def counts(self) -> Floats:
+        """The weights, whether or not any were given."""
+        return np.ones_like(self.labels) if self.weights is None else self.weights
+
+    @property
+    def rates(self) -> Floats:
+        """Each label's mean."""
+        totals = (self.labels * self.counts).sum(axis=0, dtype=np.float64)
+        return np.asarray(totals / self.counts.sum(axis=0, dtype=np.float64).clip(1e-9), np.float32)
+
     def where(self, keep: Array) -> "Examples":
-        return self if keep.all() else Examples(self.features.where(keep), self.labels[keep])
+        if keep.all():
+            return self
+        weights = None if self.weights is None else self.weights[keep]
+        slots = None if self.slots is None else self.slots[keep]
+        return Examples(self.features.where(keep), self.labels[keep], weights, slots)
+
+    def as_odds(self, units: Sequence[float]) -> "Examples":
+        """With each label that has a unit recast, so that the log loss is least where the odds are its mean in units.
+
+        An amount `t` counts as `t` positives and one negative (after Covington et al., 2016).
+        """
+        if not any(units):
+            return self
+        measured = np.array(units) > 0
+        amounts: Array = self.labels / np.where(measured, units, 1).astype(np.float32)
+        totals: Array = 1 + amounts * measured
+        return replace(self, labels=np.asarray(amounts / totals, np.float32), weights=self.counts * totals)
 
     @staticmethod
     def joined(parts: Sequence["Examples"]) -> "Examples":
+        def stacked(name: str) -> Any:
+            columns = [getattr(part, name) for part in parts]
+            return None if columns[0] is None else np.concatenate(columns)
+
         features = FeatureTable.joined([part.features for part in parts])
-        return Examples(features, np.concatenate([part.labels for part in parts]))
+        return Examples(features, *map(stacked, ("labels", "weights", "slots")))

@@ -8,7 +8,7 @@ import numpy as np
 from slatewise.core.arrays import Doubles, Floats, Ints, compiled, run_starts
 
 HALF_LIVES = (1.0, 7.0, 30.0, 180.0, np.inf)  # days; the last makes a plain count
-_RATES = 1 / np.array(HALF_LIVES)
+RATES = 1 / np.array(HALF_LIVES)
 
 
 @compiled
@@ -87,7 +87,7 @@ class Tally(NamedTuple):
     def of(cls, keys: Ints, times: Ints, weights: Floats, days: Callable[[Ints], Doubles]) -> "Tally":
         line = Timeline.of(keys, times, np.flatnonzero(weights))
         read = days(line.times)
-        sums = _running_sums(line.offsets, read, weights[line.rows], _RATES)
+        sums = _running_sums(line.offsets, read, weights[line.rows], RATES)
         last = np.append(line.times[1:] != line.times[:-1], True)[: len(read)]  # of simultaneous rows
         last[line.offsets[1:] - 1] = True
         kept = np.flatnonzero(last)
@@ -96,4 +96,4 @@ class Tally(NamedTuple):
     def add_to(self, totals: Floats, keys: Ints, times: Ints, today: Doubles) -> None:
         """Add each key's totals from strictly before its time, decayed to `today`."""
         starts, stops = _spans(self.keys, self.offsets, self.times, keys, times)
-        _add_decayed(totals, starts, stops, today, self.days, self.sums, _RATES)
+        _add_decayed(totals, starts, stops, today, self.days, self.sums, RATES)

@@ -100,23 +100,32 @@ def feeds(
     return pa.table({"user": names.take(owners), "item": catalogue.take(items), "rank": places, "score": scores})
 
 
+def _as_requests(rows: Requests, items: Codes) -> tuple[Ints, Requests, Candidates]:
+    """Rows that share a user, a time, a query and a scene are one request. Also gives the order they are put in."""
+    scenes = (np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values())
+    keys: Sequence[Any] = [*scenes, ranks(pa.array(rows.queries, pa.string())), rows.times, rows.users]
+    order = np.lexsort(keys)
+    starts = np.flatnonzero(run_starts(*(key[order] for key in keys)))
+    return order, rows.take(order[starts]), Candidates(*Sparse.of(np.append(starts, len(order)), items[order]))
+
+
 def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, progress: Progress) -> Any:
     """A column of probabilities for each label, in the order of the rows."""
     if (ranker := funnel.ranker) is None:
         raise InputError("This model had too little to validate on, so it has no probabilities. Train on a longer log.")
-    users, items = (past.users.encode(ids(table, "user", reading)), past.items.encode(ids(table, "item", reading)))
     times = np.full(len(table), MISSING)
     if past.timed and (columns := _columns(table, "time", reading)):
         times = read_times(table, columns, reading.time_format)
-    queries = _queries(table, reading) if ranker.plan.queries else np.full(len(table), "", object)
-    rows = Requests(users, np.where(times == MISSING, past.now, times), _scene(table, past, reading), queries=queries)
-    # Rows that share a user, a time, a query and a scene are one request.
-    scenes = (np.nan_to_num(values, nan=-np.inf) for values in rows.scene.values())
-    keys: Sequence[Any] = [*scenes, ranks(pa.array(queries, pa.string())), rows.times, users]
-    order = np.lexsort(keys)
-    starts = np.flatnonzero(run_starts(*(key[order] for key in keys)))
-    requests = rows.take(order[starts])
-    asked = Candidates(*Sparse.of(np.append(starts, len(order)), items[order]))
+    times, scene = np.where(times == MISSING, past.now, times), _scene(table, past, reading)
+    if ranker.plan.rows:
+        for name in past.scene:
+            table.require(name)
+        order, nobody = np.arange(len(table)), np.full(len(table), -1, np.int32)
+        requests, asked = Requests(nobody, times, scene), Candidates(*Sparse.of(np.arange(len(table) + 1), nobody))
+    else:
+        users, items = past.users.encode(ids(table, "user", reading)), past.items.encode(ids(table, "item", reading))
+        queries = _queries(table, reading) if ranker.plan.queries else np.full(len(table), "", object)
+        order, requests, asked = _as_requests(Requests(users, times, scene, queries=queries), items)
 
     def predicted(batch: Ints) -> Floats:
         context = Context(past, requests.take(batch), funnel.repeats)
@@ -124,5 +133,5 @@ def chances(table: Table, funnel: Funnel, past: Past, reading: DataSettings, pro
         return ranker.chances(compute(context, candidates, ranker.plan), remote)
 
     result = np.empty((len(order), len(ranker.value)), np.float32)
-    result[order] = np.concatenate(in_batches(predicted, len(requests), progress, "Scoring"))
+    result[order] = np.concatenate(in_batches(predicted, len(requests), progress, "Scoring", ranker.plan.batch))
     return pa.table(dict(zip(ranker.value, result.T, strict=True)))

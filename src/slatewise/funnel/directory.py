@@ -22,12 +22,13 @@ import numpy as np
 
 from slatewise.core.arrays import Array, Arrays
 from slatewise.core.errors import InputError, too_new
+from slatewise.core.settings import CONFIG
 from slatewise.data.journal import Journal
 from slatewise.data.served import Served
 
-FORMAT = 2
+FORMAT = 3
 POINTER, VERSIONS, LIVE, SERVED = "current.json", "versions", "live.sqlite", "served.sqlite"
-DOCUMENTS = ("report.html", "report.json", "slatewise.toml")
+DOCUMENTS = ("report.html", "report.json", CONFIG)
 KEPT = 3  # versions
 ALIGNMENT = 64
 

@@ -24,7 +24,7 @@ ABOUT = ("as_of", "mixed", "experiment", "arm")  # of its page, noted on an even
 
 def page_of(ask: Ask, feed: Feed, mixed: bool, experiment: str, position: int, as_of: int) -> Page:
     """What later learning needs to know. `position` in the journal and `as_of` say what the request could see."""
-    page = ask.model_dump(include={"user", "query", "context", "filter"}, exclude_none=True)
+    page = ask.model_dump(include={"user", "query", "context", "filter", "value"}, exclude_none=True)
     page |= {"request_id": feed.request_id, "time": wall_time(), "model": feed.model}
     page |= {"position": position, "as_of": as_of, "mixed": mixed, "items": [vars(pick) for pick in feed]}
     return page | ({"experiment": experiment, "arm": feed.arm} if feed.arm else {})

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from slatewise.core.settings import Value
 from slatewise.data.live import Id, Query, Scene
 from slatewise.funnel.filters import Conditions
 
@@ -23,6 +24,7 @@ class Ask(BaseModel):
     query: Query | None = Field(None, description="Makes the feed a page of search results.")
     context: Scene | None = Field(None, description="Values of the log's context columns, such as the country.")
     filter: Conditions | None = Field(None, description='As in {"brand": ["a", "b"], "price": {"max": 20}}.')
+    value: Value | None = Field(None, description='For this request, as in "click + 5 * purchase" or {"click": 1}.')
     exclude: Ids | None = None
     cursor: str | None = Field(None, description="From the last reply, to get the page that follows it.")
     explain: bool = False

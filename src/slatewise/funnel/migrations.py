@@ -9,9 +9,13 @@ from slatewise.features.past import NO_QUERY
 
 
 def migrated(about: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    if about.pop("format") == 1:  # which knew no queries or experiments
+    stored_as = about.pop("format")
+    if stored_as < 2:  # which knew no queries or experiments
         about["past"]["queries"] = []
         arrays["past/events/columns/query"] = np.full(len(arrays["past/events/columns/time"]), NO_QUERY, np.int32)
         about["funnel"]["stages"] = about.pop("stages")
         about["experiment"] = {"name": "", "arms": {}}
+    if stored_as < 3:  # which knew no pre-rankers
+        for funnel in (about["funnel"], *(arm["funnel"] for arm in about["experiment"]["arms"].values())):
+            funnel["longlist"], funnel["stages"]["preranker"] = 0, []
     return about, arrays

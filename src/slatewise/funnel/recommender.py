@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from slatewise.core.errors import InputError, invalid
 from slatewise.core.progress import SILENT, Progress
+from slatewise.core.settings import Value
 from slatewise.data.journal import Entry, Journal
 from slatewise.data.live import Event, ItemChange, UserChange
 from slatewise.data.reading import Source, read_table
@@ -56,6 +58,28 @@ class Recommender:
         self._counts: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._lock = RLock()
+        self._valued = lru_cache(32)(lambda arm, value: self._funnel_of(arm).revalued(json.loads(value), self.past))
+
+    def _funnel_of(self, arm: str, value: Value | None = None) -> Funnel:
+        """Under a request's value, if it has one. An arm that does without the ranker has nothing to weigh."""
+        funnel = self.arms.funnels.get(arm, self.funnel)
+        if value is None or (any(other.ranks for other in self._funnels) and not funnel.ranks):
+            return funnel
+        return self._valued(arm, json.dumps(value))
+
+    @property
+    def has_feeds(self) -> bool:
+        """If not, it can only score rows."""
+        return not (self.funnel.ranker and self.funnel.ranker.plan.rows)
+
+    def check_feeds(self) -> None:
+        if not self.has_feeds:
+            mend = "Use it to score rows, or train on a log with a user and an item column"
+            raise InputError(f"This model learnt from rows with no user or item, so it has no feeds. {mend}.")
+
+    def revalued(self, value: Value) -> "Recommender":
+        """The same model with another value, and the same live events. Save it to publish it."""
+        return Recommender(self.trained.revalued(_ask(value=value).value or {}), self.journal, self.served)
 
     @property
     def _funnels(self) -> list[Funnel]:
@@ -67,14 +91,17 @@ class Recommender:
         return dict(json.loads(self.trained.documents["report.json"]))
 
     def recommend(self, user: str | int | None = None, k: int = 10, **options: Any) -> Feed:
-        """A user's feed. The options are `query`, `context`, `filter`, `exclude`, `cursor` and `explain`."""
+        """A user's feed. The options are `query`, `context`, `filter`, `value`, `exclude`, `cursor` and `explain`."""
         return self.answer([_ask(user=user, k=k, **options)])[0]
 
     def answer(self, asks: Sequence[Ask]) -> list[Feed]:
         """Answer each request from its user's arm, and log the pages. Like requests go down the funnel together."""
+        self.check_feeds()
         batches = defaultdict(list)
         for row, ask in enumerate(asks):
-            batches[self.arms.of(ask.user), ask.k, repr(ask.filter), row if ask.explain else -1].append(row)
+            batches[self.arms.of(ask.user), ask.k, repr((ask.filter, ask.value)), row if ask.explain else -1].append(
+                row
+            )
         feeds: dict[int, Feed] = {}
         with self._lock:
             self.catch_up()
@@ -83,7 +110,7 @@ class Recommender:
         return [feeds[row] for row in range(len(asks))]
 
     def _serve(self, asks: list[Ask], arm: str) -> list[Feed]:
-        funnel, seed = self.arms.funnels.get(arm, self.funnel), self._random.getrandbits(64)
+        funnel, seed = self._funnel_of(arm, asks[0].value), self._random.getrandbits(64)
         answers = answer(asks, funnel, self.past, self.trained.version, arm, seed)
         self._failures.update(answers.failed)
         self._counts["requests"] += len(asks)
@@ -111,6 +138,7 @@ class Recommender:
         progress: Progress = SILENT,
     ) -> Any:
         """Feeds for a list of users, or a table with a user column: an Arrow table of user, item, rank, score."""
+        self.check_feeds()
         ask = _ask(k=k, query=query)
         if isinstance(users, list | tuple | set) or len(getattr(users, "shape", ())) == 1:
             users = pa.table({"user": pa.array([_ask(user=user).user for user in users], pa.string())})

@@ -8,9 +8,11 @@ import numpy as np
 
 from slatewise.core.arrays import Mask, lookup
 from slatewise.core.candidates import COMPLETE, Candidates
+from slatewise.core.errors import InputError
 from slatewise.core.progress import SILENT, Progress
 from slatewise.core.requests import Requests
 from slatewise.core.selection import leaders
+from slatewise.core.settings import Value
 from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.features.context import Context
 from slatewise.features.past import Past
@@ -23,7 +25,7 @@ from slatewise.rank.blend import Blend
 from slatewise.rank.ranker import Ranker
 
 FALLBACK_WEIGHT = 0.002
-COMPLETE_LEAD = np.float32(1_000)  # in the shortlist, over any blend
+COMPLETE_LEAD = np.float32(200)  # at a cut, over the arcsinh of any score
 SEATS = 3  # each channel's best few always reach the ranker, so a new item gets a hearing
 
 
@@ -38,6 +40,8 @@ class Funnel:
     ranks: bool = False  # whether the ranker orders feeds, or only gives probabilities
     scorers: Sequence[Scorer] = ()
     arrangers: Sequence[Arranger] = ()
+    longlist: int = 0  # given to the pre-ranker, and what the ranker was taught on; 0 where that is the shortlist
+    preranker: Ranker | None = None
 
     @property
     def searches(self) -> bool:
@@ -50,14 +54,24 @@ class Funnel:
         return last if isinstance(last, Layout) else None
 
     def fitted(self, past: Past, progress: Progress = SILENT) -> Self:
-        """With every stage but the ranker fitted on the past."""
+        """With every stage but the rankers fitted on the past."""
+        sources = progress.track(self.sources, "Fitting the channels") if self.sources else ()
         return replace(
             self,
-            sources=[source.fitted(past) for source in progress.track(self.sources, "Fitting the channels")],
+            sources=[source.fitted(past) for source in sources],
             filters=[rule.fitted(past) for rule in self.filters],
             scorers=[scorer.fitted(past) for scorer in self.scorers],
             arrangers=[arranger.fitted(past) for arranger in self.arrangers],
         )
+
+    def revalued(self, value: Value, past: Past) -> Self:
+        """With both rankers pursuing another value."""
+        if not (self.ranker and self.ranks):
+            raise InputError(
+                "No ranker orders this model's feeds, so a value has nothing to weigh. Train with --ranker."
+            )
+        ranker = self.ranker.revalued(value, past)
+        return replace(self, ranker=ranker, preranker=self.preranker and self.preranker.pursuing(ranker))
 
     def run(self, context: Context, k: int, trace: Trace | None = None) -> Candidates:
         """Up to `k` items for each request, in the order to show them."""
@@ -83,7 +97,7 @@ class Funnel:
             past.events.base["user"][-1:].repeat(2),
             np.array(["", (past.queries.names or ["any"])[0]], object),
         )
-        requests = Requests(users, np.full(2, past.now), queries=queries)
+        requests = Requests(users, np.full(2, past.now), dict.fromkeys(past.scene, np.full(2, np.nan)), queries=queries)
         replace(self, ranks=True).run(Context(past, requests, self.repeats), 1)
 
     @staticmethod
@@ -94,35 +108,52 @@ class Funnel:
         ranked = candidates if searched.all() else calls.scored(ranker, context, candidates)
         return ranked.scored({"score": np.where(searched[ranked.owners], candidates.scores, ranked.scores)})
 
-    def shortlisted(self, context: Context, k: int, trace: Trace) -> Candidates:
-        """The candidates for the ranker, scored by the blend of the channels."""
-        layout, size = self.layout, max(self.shortlist, k)
+    def longlisted(self, context: Context, k: int, trace: Trace) -> Candidates:
+        """The best by the blend of the channels, with its scores."""
+        size = max(self.longlist, self.shortlist, k)
         gathering = Gathering(context, self.sources, max(self.depth, k), trace)
-        admitted = gathering.admitted(self.filters, k, size, layout)
+        admitted = gathering.admitted(self.filters, k, size, self.layout)
         with trace.step("blend", essential=True):
             weights = {source.title: source.say for source in self.sources}
             blended = admitted.scored(Blend(weights=weights | {FALLBACK: FALLBACK_WEIGHT}).score(context, admitted))
-            seats = min(SEATS, self.shortlist // (2 * len(trace.channels)))
             trace.stages["filtered"] = blended
-            lead = np.asarray(blended.scores + COMPLETE_LEAD * blended.columns.get(COMPLETE, False), np.float32)
-            best = blended.best(size, by=np.where(blended.columns[BEST_PLACE] <= seats, np.float32(np.inf), lead))
-            if layout:  # which may want a whole page of any type
-                ahead = leaders(blended.offsets, blended.items, lead, context.types(blended), k)
-                best = blended.where(blended.among(best.sparse) | ahead)
-            trace.stages["shortlisted"] = best
-        return best
+            return self.cut(context, blended, size, k, trace)
+
+    def shortlisted(self, context: Context, k: int, trace: Trace) -> Candidates:
+        """The candidates for the ranker, scored by the pre-ranker if there is one."""
+        candidates, size = self.longlisted(context, k, trace), max(self.shortlist, k)
+        if self.longlist:
+            trace.stages["longlisted"] = candidates
+            if self.preranker:
+                with trace.step(self.preranker.title):
+                    scored = self._ranked(self.preranker, context, candidates, trace.searched)
+                    candidates = replace(candidates, scores=scored.scores)
+            candidates = self.cut(context, candidates, size, k, trace)
+        trace.stages["shortlisted"] = candidates
+        return candidates
+
+    def cut(self, context: Context, candidates: Candidates, size: int, k: int, trace: Trace) -> Candidates:
+        """The highest scores. Each channel's best few come before those, and then complete matches."""
+        seats, lead = min(SEATS, self.shortlist // (2 * len(trace.channels))), candidates.scores
+        if COMPLETE in candidates.columns:
+            lead = np.arcsinh(lead) + COMPLETE_LEAD * candidates.columns[COMPLETE]
+        best = candidates.best(size, by=np.where(candidates.columns[BEST_PLACE] <= seats, np.float32(np.inf), lead))
+        if not self.layout:
+            return best
+        ahead = leaders(candidates.offsets, candidates.items, lead, context.types(candidates), k)
+        return candidates.where(candidates.among(best.sparse) | ahead)  # a layout may want a whole page of any type
 
     def described(self, context: Context, items: Candidates, impressions: bool) -> tuple[Candidates, Mask]:
         """The caller's own items with the columns that recall would have left on them.
 
-        Also marks those beyond what the ranker learnt from: with no impressions, all that miss the shortlist.
+        Also marks those beyond what the ranker learnt from: with no impressions, all that the blend cuts.
         """
         trace = Trace()
         if impressions:
             Gathering(context, [source for source in self.sources if source.personal], self.depth, trace)
             known, remote = merge(trace.channels, len(context.past.items)), np.zeros(len(items), np.bool_)
         else:
-            remote = ~items.among(self.shortlisted(context, 1, trace).sparse)
+            remote = ~items.among(self.longlisted(context, 1, trace).sparse)
             known = trace.stages["filtered"]
         places = items.positions_in(known.sparse)
         columns = {

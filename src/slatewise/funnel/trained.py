@@ -1,17 +1,19 @@
 """All that training made, in the form in which it is stored."""
 
 import shutil
-from dataclasses import dataclass
+import tomllib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from slatewise.core.arrays import Arrays, nested, within
 from slatewise.core.errors import InputError
 from slatewise.core.registry import build, spec_of
-from slatewise.core.settings import DataSettings
+from slatewise.core.settings import CONFIG, DataSettings, Value, written
 from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
 from slatewise.data.dataset import Dataset
 from slatewise.features.building import put_together, taken_apart
+from slatewise.features.log import Log, Segment
 from slatewise.features.past import Past
 from slatewise.funnel import directory
 from slatewise.funnel.arms import Arms
@@ -21,11 +23,13 @@ from slatewise.funnel.runner import Funnel
 ROLES: dict[str, type[Stage]] = {
     "sources": Source,
     "filters": Filter,
+    "preranker": Scorer,
     "ranker": Scorer,
     "scorers": Scorer,
     "arrangers": Arranger,
 }
-NUMBERS = ("depth", "shortlist", "repeats", "ranks")
+SINGLE = ("preranker", "ranker")
+NUMBERS = ("depth", "longlist", "shortlist", "repeats", "ranks")
 
 
 @dataclass(frozen=True)
@@ -37,20 +41,39 @@ class Trained:
 
     @classmethod
     def of(cls, funnel: Funnel, arms: Arms, past: Past, data: Dataset, documents: dict[str, str]) -> Self:
+        if data.rows:  # whose features read no past
+            past = replace(
+                past, events=Log(Segment({name: own[-1:] for name, own in past.events.base.columns.items()}))
+            )
         stored_past, arrays = taken_apart(past)
-        arrays = nested("past", arrays)
+        about = {"reading": data.settings.model_dump(), "past": stored_past}
+        return cls(about, nested("past", arrays), documents, data)._with(funnel, arms)
+
+    def _with(self, funnel: Funnel, arms: Arms) -> Self:
+        """A new version, with these funnels."""
+        arrays = dict(self.arrays)
         stored_arms = {
             name: {"share": arms.shares[name], "funnel": _taken_apart(variant, f"arms/{number}/", arrays)}
             for number, (name, variant) in enumerate(arms.funnels.items())
         }
         about = {
             "version": directory.new_version(),
-            "reading": data.settings.model_dump(),
             "funnel": _taken_apart(funnel, "", arrays),
             "experiment": {"name": arms.experiment, "arms": stored_arms},
-            "past": stored_past,
         }
-        return cls(about, arrays, documents, data)
+        return replace(self, about=self.about | about, arrays=arrays)
+
+    def revalued(self, value: Value) -> Self:
+        """A new version with another value. An arm that has a value of its own keeps it."""
+        past, arms, choices = self.past(), self.arms(), tomllib.loads(self.documents[CONFIG])
+        funnel, described = self.funnel().revalued(value, past), choices.get("experiment", {}).get("arms", {})
+        funnels = {
+            name: variant.revalued(value, past) if variant.ranks and "value" not in described[name] else variant
+            for name, variant in arms.funnels.items()
+        }
+        assert funnel.ranker
+        documents = self.documents | {CONFIG: written(choices | {"value": funnel.ranker.goal})}
+        return replace(self, documents=documents)._with(funnel, replace(arms, funnels=funnels))
 
     @property
     def version(self) -> str:
@@ -96,7 +119,7 @@ def _taken_apart(funnel: Funnel, prefix: str, arrays: Arrays) -> dict[str, Any]:
     """A funnel as JSON. What its stages learnt is added to `arrays`."""
     stages = {}
     for role in ROLES:
-        group = list(filter(None, [funnel.ranker])) if role == "ranker" else getattr(funnel, role)
+        group = list(filter(None, [getattr(funnel, role)])) if role in SINGLE else getattr(funnel, role)
         stages[role] = [spec_of(stage) for stage in group]
         for number, stage in enumerate(group):
             arrays |= nested(f"{prefix}{role}/{number}", stage.learned)
@@ -111,5 +134,5 @@ def _put_together(stored: dict[str, Any], prefix: str, arrays: Arrays) -> Funnel
         ]
         for role, kind in ROLES.items()
     }
-    stages["ranker"] = next(iter(stages["ranker"]), None)
+    stages |= {role: next(iter(stages[role]), None) for role in SINGLE}
     return Funnel(**stages, **{name: stored[name] for name in NUMBERS})

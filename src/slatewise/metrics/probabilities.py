@@ -34,12 +34,18 @@ def user_auc(users: Array, scores: Array, labels: Array) -> tuple[float, float]:
     return mean, float(np.linalg.norm(sizes * (aucs - mean)) / sizes.sum()) if len(aucs) > 1 else np.nan
 
 
-def auc_error(users: Array, scores: Array, labels: Array) -> float:
-    """The standard error of the AUC with users as the unit, from each row's influence (DeLong's method)."""
+def auc_error(users: Array, scores: Array, labels: Array, others: Array | None = None) -> float:
+    """The standard error of the AUC, or of its lead over that of other scores, with users as the unit."""
+    if labels.all() or not labels.any():
+        return np.nan
+    influence = _influence(scores, labels) - (0 if others is None else _influence(others, labels))
+    return float(np.linalg.norm(np.bincount(np.unique(users, return_inverse=True)[1], influence)))
+
+
+def _influence(scores: Array, labels: Array) -> Doubles:
+    """Of each row on the AUC (DeLong's method)."""
     happened = labels > 0
     positives, negatives = np.sort(scores[happened]), np.sort(scores[~happened])
-    if not len(positives) or not len(negatives):
-        return np.nan
 
     def beaten(others: Array) -> Doubles:
         return np.asarray(
@@ -47,14 +53,19 @@ def auc_error(users: Array, scores: Array, labels: Array) -> float:
         )
 
     wins = np.where(happened, beaten(negatives), 1 - beaten(positives))
-    influence = (wins - wins[happened].mean()) / np.where(happened, len(positives), len(negatives))
-    return float(np.linalg.norm(np.bincount(np.unique(users, return_inverse=True)[1], influence)))
+    return np.asarray((wins - wins[happened].mean()) / np.where(happened, len(positives), len(negatives)))
 
 
 def log_losses(chances: Array, labels: Array) -> Doubles:
     """Each row's log loss."""
     chances = np.clip(chances.astype(np.float64), TINY, 1 - TINY)
-    return np.asarray(-np.log(np.where(labels > 0, chances, 1 - chances)))
+    return np.asarray(-labels * np.log(chances) - (1 - labels) * np.log(1 - chances))
+
+
+def explained(predicted: Array, actual: Array) -> Doubles:
+    """For each row of an amount, a figure whose mean is the share of the variance that is explained."""
+    actual = actual.astype(np.float64)
+    return np.asarray(1 - (predicted - actual) ** 2 / (actual.var() or np.nan))
 
 
 def calibration(chances: Array, labels: Array, bins: int = 10) -> list[dict[str, float]]:

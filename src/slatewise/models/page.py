@@ -25,7 +25,7 @@ from slatewise.nn.blocks import layers
 from slatewise.nn.embedding import Table
 from slatewise.nn.export import dense_arrays
 from slatewise.nn.node2vec import node2vec, undirected
-from slatewise.nn.trainer import Loss, Trainer
+from slatewise.nn.trainer import Loss, Trainer, seeded
 from slatewise.page.pmdnn import Pmdnn
 
 GRAPH_SHARE = 0.4  # of the clicks make the graph; the later ones teach the network, which must not find them there
@@ -76,8 +76,7 @@ def pmdnn(stage: Pmdnn, past: Past) -> Arrays:
 
     data = np.concatenate(in_batches(inputs, len(clicks), size=4_096)), _exposure(pages, kinds)[clicks]
     examples = ClickedSlots(*data, pages.types[clicks].astype(np.int64))
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
+    with seeded(0):
         first = nn.Linear(examples.inputs.shape[1], stage.hidden[0])
         network = nn.Sequential(first, layers([*stage.hidden, kinds], nn.ReLU, DROPOUT))
         trainer = TypeChoice(network, Table(0, 0, 0, np.random.default_rng(0)), stage.learning_rate)

@@ -18,7 +18,7 @@ from slatewise.nn.bags import summed
 from slatewise.nn.blocks import layers
 from slatewise.nn.embedding import Table
 from slatewise.nn.export import dense_arrays
-from slatewise.nn.trainer import Loss, Trainer
+from slatewise.nn.trainer import Loss, Trainer, seeded
 from slatewise.recall.dssm import ITEM, QUERY, TASTE, Dssm, bags
 from slatewise.recall.search import documents
 
@@ -99,8 +99,7 @@ def dssm(stage: Dssm, past: Past) -> Arrays:
     tastes = tastes.rows(np.where(np.arange(len(rows)) % STRANGERS, np.arange(len(rows)), -1))
     requests = _shifted(asked, QUERY, len(keys)).beside(_shifted(tastes, TASTE, len(keys)))
 
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
+    with seeded(0):
         towers = Towers(stage, 3 * len(keys), _shifted(items.sparse, ITEM, len(keys)), catalogue)
         if len(keys):
             clicked = events.items[rows]

@@ -1,41 +1,52 @@
-"""The one embedding table, and its optimiser.
+"""The one embedding table.
 
-The table lives outside autograd. A step gathers its rows, sums their gradients for each distinct row, and
-applies Adam to those rows alone, so its cost does not grow with the table.
+It lives outside autograd. A step gathers its rows, sums their gradients for each distinct row, and moves those
+rows alone, so its cost does not grow with the table.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from slatewise.core.arrays import Codes, Floats, compiled
+from slatewise.core.arrays import Array, Codes, Floats, compiled
+from slatewise.core.memory import fetch_ahead
+from slatewise.nn.optimisers import STATES, Optimiser, Rates, step_rows
 
-BETAS, EPSILON = (0.9, 0.999), 1e-8
-SPREAD = 0.01  # of the initial vectors
+SPREAD = 0.001  # of the initial vectors, at least
+BOOST = 10  # of the learning rate, for the vectors of common values
+AHEAD = 4  # candidates whose slots are on their way from memory
 
-
-# These loops index whole arrays with unsigned numbers: a view of a row costs more than the work done on it.
+Gradient = tuple[Codes, Array, Floats]  # rows; their vectors', in fp32 or as the bits of bf16; their linear sum's
 
 
 @compiled
 def _accumulate(
-    rows: Codes, vectors: Floats, linear: Floats, slots: Codes, touched: Codes, sums: Floats, count: int
+    rows: Codes, vectors: Array, linear: Floats, slots: Codes, touched: Codes, sums: Floats, count: int
 ) -> int:
-    """Add gradients into `sums`, which has a slot for each distinct row. Returns how many are in use."""
+    """Add gradients into `sums`, which has a slot for each distinct row. Returns how many are in use.
+
+    The loops index whole arrays with unsigned numbers: a view of a row costs more than the work done on it.
+    """
     embedded, width = vectors.shape[1:]
-    found = np.empty(rows.shape, np.uint32)
+    found, known = np.empty(rows.shape, np.uint32), count
     for place in range(len(rows)):  # without a branch, so that many look-ups wait for memory at once
         for field in range(rows.shape[1]):
             row = np.uint32(rows[place, field])
+            fetch_ahead(slots, rows[min(place + AHEAD, len(rows) - 1), field])
             new = slots[row] < 0
             touched[np.uint32(count)] = row
             slots[row] = found[place, field] = slots[row] + new * (count + 1)
             count += new
+    sums.reshape(-1)[known * sums.shape[1] : count * sums.shape[1]] = 0
     for place in range(len(rows)):
         for field in range(embedded):
             slot = found[place, field]
-            for column in range(width):
-                sums[slot, column] += vectors[place, field, column]
+            if vectors.itemsize == 2:
+                for column in range(width):
+                    sums[slot, column] += np.uint32(np.uint32(vectors[place, field, column]) << 16).view(np.float32)
+            else:
+                for column in range(width):
+                    sums[slot, column] += vectors[place, field, column]
         for output in range(linear.shape[1]):
             shared = linear[place, output]
             for field in range(rows.shape[1]):
@@ -44,42 +55,58 @@ def _accumulate(
 
 
 @compiled
-def _adam(
-    weights: Floats, moments: Floats, touched: Codes, sums: Floats, rate: float, epsilon: float, decay: float
-) -> None:
-    first, second = np.float32(BETAS[0]), np.float32(BETAS[1])
-    one, step, floor, keep = np.float32(1), np.float32(rate), np.float32(epsilon), np.float32(1 - decay)
-    for slot in range(len(touched)):
-        row = np.uint32(touched[slot])
-        for column in range(weights.shape[1]):
-            gradient = sums[slot, column]
-            mean = first * moments[row, 0, column] + (one - first) * gradient
-            square = second * moments[row, 1, column] + (one - second) * gradient * gradient
-            moments[row, 0, column], moments[row, 1, column] = mean, square
-            weights[row, column] = keep * weights[row, column] - step * mean / (np.sqrt(square) + floor)
+def _count(rows: Codes, counts: Floats) -> None:
+    for row in rows.flat:
+        counts[row] += 1
 
 
 class Table:
-    """`weights [rows, width + outputs]`: each row's vector, then its linear weight for each output."""
+    """`weights [rows, width + labels]`: each row's vector, then its linear weight for each label."""
 
     def __init__(
-        self, rows: int, width: int, outputs: int, random: np.random.Generator, spread: float = SPREAD
+        self,
+        rows: int,
+        width: int,
+        labels: int,
+        random: np.random.Generator,
+        spread: float = SPREAD,
+        optimiser: Optimiser = "adam",
     ) -> None:
-        self.weights = np.zeros((rows, width + outputs), np.float32)
+        self.optimiser = optimiser
+        self.weights = np.zeros((rows, width + labels), np.float32)
         self.weights[:, :width] = spread * random.standard_normal((rows, width), np.float32)
-        self._moments = np.zeros((rows, 2, width + outputs), np.float32)
+        self._states = np.zeros((rows, STATES[optimiser], width + labels), np.float32)
         self._slots, self._touched = np.full(rows, -1, np.int32), np.empty(rows + 1, np.int32)
-        self._sums = np.zeros(self.weights.shape, np.float32)  # rows never written take no memory
-        self._steps = 0
+        self._sums = np.empty(self.weights.shape, np.float32)  # rows never written take no memory
+        self._steps, self._paces, self._boosts = 0, np.ones(rows, np.float32), np.ones(width + labels, np.float32)
+        self._width = width
 
-    def step(self, gradients: Sequence[tuple[Codes, Floats, Floats]], rate: float, decay: float = 0) -> None:
-        """Apply, for each side, the gradients of its rows' vectors and of their summed linear weights."""
+    def suit(self, caution: float, apart: float, *uses: Codes) -> None:
+        """Fit each row's start and pace to how it is used. Each of `uses` is `[count, fields]`.
+
+        Vectors start with a spread of `apart` over the size of their field: a small field's differ enough for layers
+        to find their products, and a large one's add no noise. A row learns at `uses / (uses + caution)` of the full
+        pace: an adaptive optimiser moves a value seen five times as far in a step as one seen a million times, and so
+        would memorise it. With the rare ones held back, the vectors of the common ones can afford to go faster.
+        """
+        counts = np.zeros(len(self.weights), np.float32)
+        for rows in (rows for rows in uses if rows.size):
+            _count(rows, counts)
+            for first, last in zip(rows.min(axis=0), rows.max(axis=0), strict=True):  # a field's rows lie together
+                self.weights[first : last + 1, : self._width] *= max(apart / (last + 1 - first) / SPREAD, 1)
+        if caution:
+            self._paces, self._boosts[: self._width] = counts / (counts + np.float32(caution)), BOOST
+
+    def summed(self, gradients: Sequence[Gradient]) -> tuple[Codes, Floats]:
+        """The distinct rows and the gradient of each, which hold until the next call."""
         count = 0
         for rows, vectors, linear in gradients:
             count = _accumulate(rows, vectors, linear, self._slots, self._touched, self._sums, count)
+        self._slots[self._touched[:count]] = -1
+        return self._touched[:count], self._sums[:count]
+
+    def step(self, gradients: Sequence[Gradient], rate: float, decay: float = 0) -> None:
         self._steps += 1
-        first, second = (1 - beta**self._steps for beta in BETAS)
-        corrected = rate * second**0.5 / first, EPSILON * second**0.5, rate * decay
-        touched = self._touched[:count]
-        _adam(self.weights, self._moments, touched, self._sums, *corrected)
-        self._slots[touched], self._sums[:count] = -1, 0
+        rows, sums = self.summed(gradients)
+        rates = Rates(self._paces, np.float32(rate) * self._boosts, np.float32(1 - rate * decay))
+        step_rows(self.optimiser, self.weights, self._states, rows, sums, rates, self._steps)

@@ -6,8 +6,8 @@ import warnings
 import torch
 
 from slatewise.core.arrays import Arrays
-from slatewise.nn.blocks import Network
 from slatewise.nn.inputs import Inputs, Shape
+from slatewise.nn.network import Network
 
 REQUESTS, CANDIDATES = 3, 7  # an example size of 0 or 1 would be frozen into the graph
 
@@ -16,14 +16,15 @@ def export(network: Network, shape: Shape) -> bytes:
     example = Inputs(
         torch.arange(CANDIDATES) % REQUESTS,
         torch.zeros(REQUESTS, shape.request_fields, shape.width),
-        torch.zeros(REQUESTS, shape.outputs),
+        torch.zeros(REQUESTS, shape.labels),
         torch.zeros(REQUESTS, shape.request_numbers),
         torch.zeros(CANDIDATES, shape.candidate_fields, shape.width),
-        torch.zeros(CANDIDATES, shape.outputs),
+        torch.zeros(CANDIDATES, shape.labels),
         torch.zeros(CANDIDATES, shape.candidate_numbers),
     )
     axes = {REQUESTS: torch.export.Dim("requests"), CANDIDATES: torch.export.Dim("candidates")}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each optional package that is absent
+    for noisy in ("torch.onnx", "onnxscript"):  # they report each absent optional package, and each skipped shortcut
+        logging.getLogger(noisy).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network.eval(),

@@ -10,10 +10,10 @@ class Inputs(NamedTuple):
 
     owners: Tensor  # [candidates]: the request of each
     request_vectors: Tensor  # [requests, fields, width]
-    request_linear: Tensor  # [requests, outputs]: the sum of its fields' linear weights
+    request_linear: Tensor  # [requests, labels]: the sum of its fields' linear weights
     request_numbers: Tensor  # [requests, numbers]
     candidate_vectors: Tensor  # [candidates, fields, width]
-    candidate_linear: Tensor  # [candidates, outputs]
+    candidate_linear: Tensor  # [candidates, labels]
     candidate_numbers: Tensor  # [candidates, numbers]
 
     def to_candidates(self, values: Tensor) -> Tensor:
@@ -29,4 +29,20 @@ class Shape(NamedTuple):
     candidate_fields: int
     candidate_numbers: int
     width: int
-    outputs: int
+    labels: int
+    outputs: int  # that a block gives: one logit for each label, or as many numbers as a head asks for
+
+    @property
+    def parts(self) -> dict[str, int]:
+        """How many numbers each dense tensor of `Inputs` holds in a row, the request's first. None is empty."""
+        sizes = {
+            "request_vectors": self.request_fields * self.width,
+            "request_numbers": self.request_numbers,
+            "candidate_vectors": self.candidate_fields * self.width,
+            "candidate_numbers": self.candidate_numbers,
+        }
+        return {name: size for name, size in sizes.items() if size}
+
+    @property
+    def flat(self) -> int:
+        return sum(self.parts.values())

@@ -6,86 +6,162 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from slatewise.core.arrays import Floats
-from slatewise.core.errors import unknown
-from slatewise.features.table import FeatureTable
-from slatewise.nn.blocks import Network
+from slatewise.core.arrays import Floats, Ints, run_starts
+from slatewise.core.errors import InputError, unknown
+from slatewise.core.ragged import lengths_of
+from slatewise.features.table import Examples, FeatureTable
 from slatewise.nn.embedding import Table
 from slatewise.nn.export import export
+from slatewise.nn.heads import Head
 from slatewise.nn.inputs import Shape
-from slatewise.nn.pointwise import Pointwise
-from slatewise.nn.trainer import CHECKS, Precision, batch_size_for
-from slatewise.rank.encoding import Encoder
-from slatewise.rank.logistic import logit
+from slatewise.nn.losses import BY_LIST, LossName
+from slatewise.nn.network import Network
+from slatewise.nn.optimisers import RATES, Optimiser
+from slatewise.nn.ranking import Labelled, Objective, Ranking
+from slatewise.nn.trainer import CHECKS, Precision, batch_size_for, seeded
+from slatewise.rank.encoding import Encoder, Style
 from slatewise.rank.network import Exported
 from slatewise.rank.ranker import Learner, Lesson, Ranker
+from slatewise.rank.scaling import Scaling
+from slatewise.rank.value import by_label
 
 Layers = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+Cross = Annotated[tuple[str, ...], Field(min_length=2)]
 
+BATCH = 4_096
+CAUTION = 3_000
 MOST_CROSSES = 12
+HOME_AREA = 10  # km
+AROUND_HOME = ("item from home", "user from home", "distance")
+STRANGERS_IN_A_LIST = 64
 
 
 class Preset(Learner):
     """A named network. A subclass lists its blocks, and owns no loop, loader or optimiser."""
 
     embeds: ClassVar[bool] = True  # whether any block reads the fields' vectors
+    apart: ClassVar[float] = 0.8  # how far vectors start from each other; less where their products are logits
+    trains: ClassVar[type[Ranking]] = Ranking
 
     width: int = Field(16, ge=1, le=1_024, description="Of each embedding.")
     epochs: int = Field(12, ge=1, description="The most; validation decides.")
-    batch: int = Field(4_096, ge=1, description="Candidates in a step, at most.")
-    learning_rate: float = Field(0.001, gt=0)
+    batch: int | None = Field(None, ge=1, le=50_000, description="Candidates in a step; by default, up to 4,096.")
+    optimiser: Optimiser = "adam"
+    learning_rate: float | None = Field(None, gt=0, description="By default, what suits the optimiser.")
     decay: float = Field(0.0, ge=0, description="Weight decay of the embedding rows that a step touches.")
+    caution: float | None = Field(None, ge=0, description="Examples of a value at which it learns at half pace.")
     precision: Precision = "auto"
-    crosses: list[tuple[str, str]] | None = Field(None, description="Pairs of categories for the linear part.")
+    loss: LossName = "cross-entropy"
+    anchor: float = Field(0.2, ge=0, description="How much cross-entropy is added to a loss within lists.")
+    pareto: dict[str, NonNegativeFloat] | None = Field(None, description="By label: its least share of the loss.")
+    crosses: list[Cross] | None = Field(None, description="Features to combine; by default, the usual pairs.")
+    cuts: dict[str, list[float]] = Field({}, description="By number in a cross: where it is cut; else at octiles.")
     buckets: bool = Field(True, description="Give each quantile of each number a linear weight.")
+    scaling: Scaling = "standard"
+    powers: bool = Field(False, description="Add each number's square and square root.")
 
     @abstractmethod
     def blocks(self, shape: Shape) -> Sequence[torch.nn.Module]:
-        """Modules from `Inputs` to logits, which the network adds up."""
+        """Modules from `Inputs` to `[candidates, shape.outputs]`, which the network adds up."""
+
+    def head(self, labels: list[str]) -> Head:
+        return Head(len(labels))
+
+    def check(self, labels: list[str]) -> None:
+        super().check(labels)
+        if sum(by_label(self.pareto or {}, labels, "bound").values()) > 1 + 1e-9:
+            raise InputError("The shares under pareto add up to more than 1. Lower some.")
 
     def encoder(self, features: FeatureTable) -> Encoder:
         crosses = _usual_crosses(features) if self.crosses is None else self.crosses
-        for name in (name for pair in crosses for name in pair):
-            if name not in features.names(categories=True):
-                raise unknown("category to cross", name, features.names(categories=True))
-        return Encoder.fit(features, crosses, self.buckets)
+        for name in (name for cross in crosses for name in cross if name not in features.columns):
+            raise unknown("feature to cross", name, features.columns)
+        numbers = [name for name in features.names(categories=False) if any(name in cross for cross in crosses)]
+        for name in (name for name in self.cuts if name not in numbers):
+            raise unknown("crossed number to cut", name, numbers)
+        style = Style(buckets=self.buckets, embeds_crosses=self.embeds, scaling=self.scaling, powers=self.powers)
+        return Encoder.fit(features, style, crosses, {name: [HOME_AREA] for name in AROUND_HOME[:2]} | self.cuts)
 
-    def shape(self, encoder: Encoder, outputs: int) -> Shape:
-        request, candidate = ((len(side.categories), len(side.numbers)) for side in encoder.sides)
-        return Shape(*request, *candidate, self.width * self.embeds, outputs)
+    def shape(self, encoder: Encoder, labels: int) -> Shape:
+        request, candidate = ((side.embedded, side.scaled) for side in encoder.sides)
+        return Shape(*request, *candidate, self.width * self.embeds, labels, labels)
 
-    def trainer(self, shape: Shape, rows: int, labels: Floats, random: np.random.Generator) -> Pointwise:
+    def trainer(
+        self, shape: Shape, rows: int, rates: dict[str, float], random: np.random.Generator, slots: bool = False
+    ) -> Ranking:
+        """`rows` is the size of the embedding table, and `rates` holds each label's mean."""
         torch.manual_seed(int(random.integers(2**31)))
-        network = Network(self.blocks(shape), torch.from_numpy(logit(labels.mean(axis=0))))
-        table = Table(rows, shape.width, shape.outputs, random)
-        return Pointwise(network, table, shape, self.learning_rate, self.decay, self.precision)
+        head, bounds = self.head(list(rates)), by_label(self.pareto or {}, rates, "bound")
+        network = Network(
+            self.blocks(shape._replace(outputs=head.size)),
+            head,
+            torch.tensor([*rates.values()]),
+            slots,
+        )
+        table = Table(rows, shape.width, shape.labels, random, optimiser=self.optimiser)
+        least = None if self.pareto is None else np.array([bounds.get(label, 0.0) for label in rates])
+        objective, rate = Objective(self.loss, self.anchor, least), self.learning_rate or RATES[self.optimiser]
+        return self.trains(network, table, shape, objective, rate, self.decay, self.precision)
 
-    def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
-        examples, random = lesson.examples, np.random.default_rng(lesson.seed)
-        encoder = self.encoder(examples.features)
-        data = encoder.encode(examples.features), examples.labels
-        held_out = lesson.validation and (encoder.encode(lesson.validation.features), lesson.validation.labels)
+    def rates(self, examples: Examples) -> Floats:
+        return examples.rates
+
+    def labelled(self, encoder: Encoder, examples: Examples) -> Labelled:
+        lists = _lists(examples.features) if self.loss in BY_LIST else None
+        return Labelled(encoder.encode(examples.features), examples.labels, examples.weights, examples.slots, lists)
+
+    def prepared(self, lesson: Lesson, random: np.random.Generator) -> tuple[Ranking, Encoder, Labelled]:
+        examples, encoder = lesson.examples, self.encoder(lesson.examples.features)
+        rates = dict(zip(lesson.value, self.rates(examples).tolist(), strict=True))
+        shape, data = self.shape(encoder, len(rates)), self.labelled(encoder, examples)
+        trainer = self.trainer(shape, encoder.size, rates, random, examples.slots is not None)
+        # Counts and rates say what is known of a rare value. A lone row has none, and only its embedding can.
+        caution = CAUTION * (not lesson.plan.rows) if self.caution is None else self.caution
+        trainer.table.suit(caution, self.apart, *(side.rows for side in data.encoded[1:]))
+        return trainer, encoder, data
+
+    def batch_for(self, lesson: Lesson) -> int:
+        return self.batch or batch_size_for(len(lesson.examples), BATCH)
+
+    def taught(self, lesson: Lesson) -> tuple[Ranking, Encoder, int]:
+        """The trainer in its best state, and the round that gave it."""
         rounds = lesson.rounds[0] if lesson.rounds else self.epochs * CHECKS
-        batch = batch_size_for(len(examples), self.batch)
-        with torch.random.fork_rng([]):  # the caller's own random numbers are left as they were
-            trainer = self.trainer(self.shape(encoder, len(lesson.value)), encoder.size, examples.labels, random)
+        with seeded(lesson.seed) as random:
+            trainer, encoder, data = self.prepared(lesson, random)
+            held_out = self.labelled(encoder, lesson.validation) if lesson.validation else None
             title = f"Training {self.title}"
-            best = trainer.fit(data, held_out or None, rounds, batch, random, lesson.progress, title)
+            best = trainer.fit(data, held_out, rounds, self.batch_for(lesson), random, lesson.progress, title)
+        return trainer, encoder, best
+
+    def exported(self, trainer: Ranking, encoder: Encoder, lesson: Lesson) -> Exported:
         graph = np.frombuffer(export(trainer.network, trainer.shape), np.uint8)
         learned = encoder.learned | {"graph": graph, "table": trainer.table.weights}
-        ranker = Exported(
-            model=self.title, plan=lesson.plan, value=lesson.value, sides=list(encoder.sides), learned=learned
-        )
-        return ranker, [best]
+        sides = list(encoder.sides)
+        return Exported(model=self.title, plan=lesson.plan, value=lesson.value, sides=sides, learned=learned)
+
+    def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
+        trainer, encoder, best = self.settled(lesson).taught(lesson)
+        return self.exported(trainer, encoder, lesson), [best]
 
 
-def _usual_crosses(features: FeatureTable) -> list[tuple[str, str]]:
+def _usual_crosses(features: FeatureTable) -> list[tuple[str, ...]]:
     """The scene's categories, then the user's, each with the item's. Counts already cross the user's id."""
     categories = [name for name in features.names(categories=True) if name != "user"]
     ours = sorted(
         (name for name in categories if name in features.request), key=lambda name: not name.startswith("scene.")
     )
     theirs = [name for name in categories if name in features.candidate]
-    return [(first, second) for first in ours for second in theirs][:MOST_CROSSES]
+    pairs: list[tuple[str, ...]] = [(first, second) for first in ours for second in theirs]
+    return pairs[:MOST_CROSSES] + ([AROUND_HOME] if AROUND_HOME[0] in features.candidate else [])
+
+
+def _lists(features: FeatureTable) -> tuple[Ints, Ints] | None:
+    """Where most pages hold one item, a user's pages are one list; and with no users, any few rows are."""
+    lengths = lengths_of(features.offsets)
+    if (lengths == 1).sum() < len(features) / 2:
+        return None
+    users = features.request.get("user", np.arange(len(lengths)) // STRANGERS_IN_A_LIST)
+    order = users.argsort(kind="stable")
+    return np.append(np.flatnonzero(run_starts(users[order])), len(order)), order

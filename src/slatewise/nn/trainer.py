@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from slatewise.core.arrays import Codes, Floats, Ints
+from slatewise.core.arrays import Codes, Ints
 from slatewise.core.progress import SILENT, Progress
-from slatewise.nn.embedding import Table
+from slatewise.nn.embedding import Gradient, Table
+from slatewise.nn.optimisers import for_layers
 
 Precision = Literal["auto", "bf16", "fp32"]
 Data = TypeVar("Data")
@@ -26,6 +28,14 @@ def has_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[np.random.Generator]:
+    """Seeds torch, and afterwards leaves the caller's own random numbers as they were."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        yield np.random.default_rng(seed)
+
+
 class Lookup(NamedTuple):
     """Rows of the table, and the leaves of the graph that hold what was read from them."""
 
@@ -38,6 +48,8 @@ class Loss(NamedTuple):
     mean: Tensor
     examples: int
     lookups: Sequence[Lookup] = ()
+    share: float = 1  # of its batch, where that is worked through in pieces
+    last: bool = True  # of those pieces
 
 
 def batch_size_for(examples: int, most: int) -> int:
@@ -47,6 +59,9 @@ def batch_size_for(examples: int, most: int) -> int:
 class Trainer(ABC, Generic[Data]):
     """A subclass says only what a batch's loss is."""
 
+    memory: ClassVar[float] = 0  # of a moving average of the layers' weights, which is what is validated and kept
+    patience: ClassVar[int] = 0  # steps, as well as checks: a few are too short a wait on a plateau
+
     def __init__(
         self, network: nn.Module, table: Table, rate: float, decay: float = 0, precision: Precision = "fp32"
     ) -> None:
@@ -55,7 +70,9 @@ class Trainer(ABC, Generic[Data]):
         # glibc hands large freed blocks back to the system, and each step would fault them in again. Freeing
         # one block this size raises its threshold for that above anything a step allocates.
         np.empty(31 << 20, np.uint8)
-        self.optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
+        self.optimiser = for_layers(table.optimiser, network.parameters(), rate)
+        self._weights = [weight.detach() for weight in network.parameters()]
+        self._averages, self._steps = [weight.clone() for weight in self._weights], 0
 
     @abstractmethod
     def size(self, data: Data) -> int:
@@ -73,18 +90,34 @@ class Trainer(ABC, Generic[Data]):
     def run(self, data: Data, order: Ints, batch_size: int) -> None:
         """One step for each batch."""
         self.network.train()
+        gradients: list[Gradient] = []
         for loss in self.losses(data, order, batch_size):
-            loss.mean.backward()
+            (loss.share * loss.mean).backward()
+            leaves = [leaf for lookup in loss.lookups for leaf in lookup[1:]]
+            gradients += as_gradients(loss.lookups, [torch.zeros_like(x) if x.grad is None else x.grad for x in leaves])
+            if not loss.last:
+                continue
             self.optimiser.step()
             self.optimiser.zero_grad()
-            gradients = [(rows, _gradient(vectors), _gradient(linear)) for rows, vectors, linear in loss.lookups]
             self.table.step(gradients, self.rate, self.decay)
+            gradients.clear()
+            self._steps += 1
+            if self.memory:  # short at first, so that the start is soon forgotten
+                torch._foreach_lerp_(self._averages, self._weights, max(1 - self.memory, 20 / (self._steps + 19)))
 
-    def measure(self, data: Data) -> float:
-        """The mean loss."""
+    def swap_average(self) -> None:
+        """Put the moving average in the network's place, or back."""
+        for weight, average in zip(self._weights, self._averages, strict=True) if self.memory else ():
+            kept = weight.clone()
+            weight.copy_(average)
+            average.copy_(kept)
+
+    def measure(self, data: Data, units: Ints | None = None) -> float:
+        """The mean loss, of all the data by default."""
         self.network.eval()
+        order = np.arange(self.size(data)) if units is None else units
         with torch.no_grad():
-            parts = [(loss.mean.item(), loss.examples) for loss in self.losses(data, np.arange(self.size(data)), 4_096)]
+            parts = [(loss.mean.item(), loss.examples) for loss in self.losses(data, order, 4_096)]
         return sum(mean * count for mean, count in parts) / sum(count for _, count in parts)
 
     def fit(
@@ -99,16 +132,20 @@ class Trainer(ABC, Generic[Data]):
     ) -> int:
         """Train for up to `rounds` parts of an epoch. Keeps the state that validated best, and returns its round."""
         best_loss, best_round, best_state = np.inf, rounds, None
+        best_step = 0
         parts: list[np.ndarray] = []
         for done in progress.track(range(1, rounds + 1), title):
-            if best_state and done > best_round + PATIENCE:
+            if best_state and done > best_round + PATIENCE and self._steps >= best_step + self.patience:
                 continue
             parts = parts or np.array_split(random.permutation(self.size(data)), CHECKS)
             if len(part := parts.pop()):
                 self.run(data, part, batch_size)
+            self.swap_average()
             if validation is not None and (loss := self.measure(validation)) < best_loss:
-                best_loss, best_round = loss, done
+                best_loss, best_round, best_step = loss, done, self._steps
                 best_state = deepcopy(self.network.state_dict()), self.table.weights.copy()
+            self.swap_average()
+        self.swap_average()
         if best_state:
             self.network.load_state_dict(best_state[0])
             self.table.weights = best_state[1]
@@ -122,6 +159,9 @@ class Trainer(ABC, Generic[Data]):
             self.fit(part(learning), part(held_out), epochs * CHECKS, size, np.random.default_rng(0))
 
 
-def _gradient(leaf: Tensor) -> Floats:
-    """Zero for an input that the network does not use."""
-    return (torch.zeros_like(leaf) if leaf.grad is None else leaf.grad).contiguous().numpy()
+def as_gradients(lookups: Sequence[Lookup], found: Sequence[Tensor]) -> list[Gradient]:
+    """For the table, from the gradients of each lookup's two leaves in turn."""
+    arrays = [
+        (each.view(torch.uint16) if each.dtype == torch.bfloat16 else each).contiguous().numpy() for each in found
+    ]
+    return list(zip((lookup.rows for lookup in lookups), arrays[::2], arrays[1::2], strict=True))

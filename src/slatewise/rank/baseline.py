@@ -9,11 +9,22 @@ from slatewise.rank.ranker import Ranker
 
 
 class Baseline(Ranker):
-    """Each item's rate so far; or, with no impressions to make rates of, the blend of the channels."""
+    """Each item's rate so far; or, with no impressions to make rates of, the blend of the channels.
+
+    With no items either it is a constant, which calibration makes the mean.
+    """
 
     name = "baseline"
 
     def logits(self, features: FeatureTable) -> Floats:
+        if self.plan.rows:
+            return np.zeros((len(features), len(self.value)), np.float32)
         if self.plan.impressions:
-            return logit(np.stack([features.flat(f"item:{label} rate") for label in self.value], axis=1))
+            columns = [
+                np.log(features.flat(f"item:{label} mean").clip(0) / unit + 1e-6)
+                if unit
+                else logit(features.flat(f"item:{label} rate"))
+                for label, unit in zip(self.value, self.units or [0] * len(self.value), strict=True)
+            ]
+            return np.stack(columns, axis=1)
         return np.log(features.flat("recall:blend") + np.float32(0.01))[:, None].repeat(len(self.value), axis=1)

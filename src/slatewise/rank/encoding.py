@@ -1,22 +1,23 @@
 """Features as a network's input: rows of the one embedding table, and numbers on one scale."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
-from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, compiled, pair_keys, run_starts
-from slatewise.core.ragged import lengths_of, offsets_of, spans
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, compiled, pair_keys
+from slatewise.core.ragged import offsets_of, runs_of, spans
 from slatewise.core.settings import Section
 from slatewise.features.table import FeatureTable
+from slatewise.rank import scaling
+from slatewise.rank.scaling import QUANTILES, Scaling, quantiles
 
 SIDES = ("request", "candidate")
-QUANTILES = 32
 LEAST_COUNT = 5  # a rarer value shares its field's "unknown" row, which is how that row gets trained
 LEAST_CROSSED = 100  # crosses are many, and rare ones only memorise
-SAMPLE = 200_000  # rows from which quantiles are taken
-MISSING = -2.0  # scaled numbers lie between -1 and 1
+CUTS = 8  # buckets of a number in a cross, unless its cuts are given
 
 
 class Side(NamedTuple):
@@ -36,19 +37,35 @@ class Encoded(NamedTuple):
 
     def batches(self, order: Ints, size: int) -> Iterator["Encoded"]:
         """Whole requests in the given order, about `size` candidates at a time."""
-        ends = lengths_of(self.offsets)[order].cumsum()
-        for requests in np.split(order, np.flatnonzero(run_starts(np.maximum(ends - 1, 0) // size))[1:]):
+        for requests in runs_of(self.offsets, order, size):
             offsets, rows = spans(self.offsets[requests], self.offsets[requests + 1])
             yield Encoded(offsets, self.request.take(requests), self.candidate.take(rows))
 
 
-class Fields(Section):
+class Style(Section):
+    """How features are turned into inputs."""
+
+    buckets: bool = False  # whether each number also has a linear weight for each of its quantiles
+    embeds_crosses: bool = False
+    scaling: Scaling = "cdf"
+    powers: bool = False  # whether the square and the square root of each scaled number are inputs too
+
+
+class Fields(Style):
     """The features of one side, by name."""
 
     categories: list[str]
-    crosses: list[tuple[str, str]]
+    crosses: list[tuple[str, ...]]
     numbers: list[str]
-    buckets: bool  # whether each number also has a linear weight for each of its quantiles
+    cuts: dict[str, list[float]] = Field(default_factory=dict)  # of the numbers in crosses
+
+    @property
+    def embedded(self) -> int:
+        return len(self.categories) + self.embeds_crosses * len(self.crosses)
+
+    @property
+    def scaled(self) -> int:
+        return len(self.numbers) * (3 if self.powers else 1)
 
 
 @compiled
@@ -58,68 +75,59 @@ def _rows(keys: Ints, known: Ints, first_row: int, rows: Codes) -> None:
         rows[place] = first_row + (found + 1 if found < len(known) and known[found] == keys[place] else 0)
 
 
-@compiled
-def _scale(values: Floats, edges: Floats, scaled: Floats, buckets: Codes) -> None:
-    """Where each value `[numbers, count]` lies in its distribution: as a number, and as a bucket from 1."""
-    last = edges.shape[1] - 1
-    for place in range(values.shape[1]):
-        for column in range(len(values)):
-            value, edge = values[column, place], edges[column]
-            if np.isnan(value):
-                scaled[place, column], buckets[place, column] = MISSING, 0
-                continue
-            below = equal = 0
-            for quantile in range(last + 1):  # few enough that counting beats searching
-                below += edge[quantile] < value
-                equal += edge[quantile] == value
-            if equal:
-                position = below + (equal - 1) / 2
-            elif 0 < below <= last:
-                position = below - (edge[below] - value) / (np.float64(edge[below]) - edge[below - 1])
-            else:
-                position = min(below, last)
-            scaled[place, column], buckets[place, column] = 2 * position / last - 1, 1 + min(below, last)
-
-
 @dataclass(frozen=True)
 class Encoder:
     sides: Sequence[Fields]
     learned: Arrays  # for each side: the known keys of each field, and the quantiles of each number
 
     @classmethod
-    def fit(cls, features: FeatureTable, crosses: list[tuple[str, str]], buckets: bool) -> Self:
+    def fit(
+        cls,
+        features: FeatureTable,
+        style: Style,
+        crosses: Sequence[tuple[str, ...]] = (),
+        cuts: Mapping[str, Sequence[float]] | None = None,
+    ) -> Self:
         sides, learned = [], {}
+        crossed = [name for name in features.names(categories=False) if any(name in cross for cross in crosses)]
+        every = QUANTILES // CUTS
+        usual = {name: quantiles(features.columns[name])[every:-1:every] for name in crossed}
+        cuts = {name: np.unique((cuts or {}).get(name, edges)).tolist() for name, edges in usual.items()}
         for side, columns in zip(SIDES, (features.request, features.candidate), strict=True):
             fields = Fields(
                 categories=[name for name in features.names(categories=True) if name in columns],
-                crosses=crosses if side == "candidate" else [],
                 numbers=[name for name in features.names(categories=False) if name in columns],
-                buckets=buckets,
+                crosses=crosses if side == "candidate" else [],
+                cuts=cuts if side == "candidate" else {},
+                **style.model_dump(),
             )
             known = []
             for field, keys in enumerate(_keys(features, columns, fields)):
                 distinct, counts = np.unique(keys, return_counts=True)
                 least = LEAST_COUNT if field < len(fields.categories) else LEAST_CROSSED
                 known.append(distinct[(counts >= least) & (distinct != -1)])
-            edges = [_quantiles(columns[name]) for name in fields.numbers]
+            edges = [quantiles(columns[name]) for name in fields.numbers]
             learned[f"{side}/known"] = np.concatenate([np.zeros(0, np.int64), *known])
             learned[f"{side}/offsets"] = offsets_of(np.array([len(keys) for keys in known], np.int64))
             learned[f"{side}/edges"] = np.array(edges, np.float32).reshape(len(edges), QUANTILES + 1)
+            spreads = [scaling.spread(columns[name]) for name in fields.numbers]
+            learned[f"{side}/spreads"] = np.array(spreads).clip(1e-30, 1e38).astype(np.float32)
             sides.append(fields)
         return cls(sides, learned)
 
-    def _size(self, side: str, fields: Fields) -> int:
+    def size_of(self, side: str) -> int:
+        fields = self.sides[SIDES.index(side)]
         keyed = len(self.learned[f"{side}/known"]) + len(fields.categories) + len(fields.crosses)
         return keyed + fields.buckets * len(fields.numbers) * (QUANTILES + 2)
 
     @property
     def size(self) -> int:
         """Rows in the embedding table."""
-        return sum(self._size(side, fields) for side, fields in zip(SIDES, self.sides, strict=True))
+        return sum(map(self.size_of, SIDES))
 
     def encode(self, features: FeatureTable) -> Encoded:
         request, candidate = self.sides
-        start = self._size("request", request)
+        start = self.size_of("request")
         return Encoded(
             features.offsets,
             self._side(features, "request", request, len(features.offsets) - 1, 0),
@@ -134,8 +142,15 @@ class Encoder:
             own = known[offsets[field] : offsets[field + 1]]
             _rows(keys, own, first_row + int(offsets[field]) + field, keyed[field])
         values = np.array([columns[name] for name in fields.numbers], np.float32).reshape(len(edges), count)
-        scaled, buckets = np.empty((count, len(edges)), np.float32), np.empty((count, len(edges)), np.int32)
-        _scale(values, edges, scaled, buckets)
+        if fields.buckets or fields.scaling == "cdf":
+            scaled, buckets = scaling.ranked(values, edges)
+        if fields.scaling == "min-max":
+            scaled = scaling.between_extremes(values, edges)
+        elif fields.scaling == "standard":
+            scaled = scaling.standardised(values, edges, self.learned[f"{side}/spreads"])
+        if fields.powers:
+            bounded = scaling.between_extremes(values, edges) if fields.scaling == "standard" else scaled
+            scaled = np.concatenate([scaled, *scaling.powers(bounded)], axis=1)
         if not fields.buckets:
             return Side(np.ascontiguousarray(keyed.T), scaled)
         buckets += first_row + len(known) + len(keyed) + (QUANTILES + 2) * np.arange(len(edges), dtype=np.int32)
@@ -143,12 +158,15 @@ class Encoder:
 
 
 def _keys(features: FeatureTable, columns: Arrays, fields: Fields) -> list[Ints]:
-    singles = [columns[name].astype(np.int64) for name in fields.categories]
-    return singles + [pair_keys(features.flat(first), features.flat(second)) for first, second in fields.crosses]
+    def codes(name: str) -> Array:
+        values = features.flat(name)
+        if name not in fields.cuts:
+            return values
+        return np.where(np.isnan(values), -1, np.array(fields.cuts[name], np.float32).searchsorted(values))
 
-
-def _quantiles(values: Array) -> Array:
-    sample = values[:: len(values) // SAMPLE + 1]
-    sample = sample[np.isfinite(sample)]
-    points = np.linspace(0, 1, QUANTILES + 1)
-    return np.quantile(sample, points, method="nearest") if len(sample) else np.zeros(len(points))
+    keys = [columns[name].astype(np.int64) for name in fields.categories]
+    for first, second, *others in fields.crosses:
+        keys.append(pair_keys(codes(first), codes(second)))
+        for name in others:  # more than two codes do not fit in a key, so they are hashed
+            keys[-1] = keys[-1] * np.int64(0x2545F4914F6CDD1D) + codes(name)
+    return keys

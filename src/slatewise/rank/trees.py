@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from slatewise.core.arrays import Arrays, Floats, lookup, within
+from slatewise.core.arrays import Array, Arrays, Floats, Ints, lookup, within
 from slatewise.core.batches import openmp_threads
+from slatewise.core.errors import InputError
 from slatewise.core.ragged import lengths_of
 from slatewise.features.table import Examples, FeatureTable
 from slatewise.rank.logistic import platt
@@ -25,17 +26,20 @@ class Trees(Ranker):
 
     numbers: list[str]
     categories: list[str]
+    slots: bool = False  # whether a last column holds the slot in training. It is 0 after that.
 
     @cached_property
-    def _boosters(self) -> list[list[Any]]:
+    def boosters(self) -> list[list[Any]]:
         from lightgbm import Booster
 
-        stored = (within(f"trees/{label}", self.learned).values() for label in range(len(self.value)))
-        return [[Booster(model_str=text.tobytes().decode()) for text in texts] for texts in stored]
+        kept = (within(f"trees/{label}", self.learned).values() for label in range(len(self.value)))
+        return [[Booster(model_str=text.tobytes().decode()) for text in texts] for texts in kept]
 
-    def matrix(self, features: FeatureTable) -> Floats:
+    def matrix(self, features: FeatureTable, slots: Ints | None = None) -> Floats:
         """`[candidates, columns]`, in column order."""
-        matrix = np.empty((len(self.numbers) + len(self.categories), len(features)), np.float32)
+        matrix = np.empty((len(self.numbers) + len(self.categories) + self.slots, len(features)), np.float32)
+        if self.slots:
+            matrix[-1] = 0 if slots is None else slots
         for column, name in enumerate(self.numbers):
             matrix[column] = features.flat(name)
         for number, name in enumerate(self.categories):
@@ -45,7 +49,7 @@ class Trees(Ranker):
     def logits(self, features: FeatureTable) -> Floats:
         matrix = np.ascontiguousarray(self.matrix(features))
         logits = np.zeros((len(features), len(self.value)), np.float32)
-        for label, boosters in enumerate(self._boosters):
+        for label, boosters in enumerate(self.boosters):
             for booster in boosters:
                 logits[:, label] += booster.predict(matrix, raw_score=True, num_threads=1)
         return logits
@@ -61,9 +65,12 @@ class Gbdt(Learner):
     leaves: int = Field(31, ge=2, le=4_096)
     learning_rate: float = Field(0.05, gt=0)
 
+    def by_list(self, lesson: Lesson) -> bool:
+        return not lesson.plan.impressions
+
     def _options(self, lesson: Lesson) -> dict[str, Any]:
         return {
-            "objective": "binary" if lesson.plan.impressions else "lambdarank",
+            "objective": "lambdarank" if self.by_list(lesson) else "cross_entropy",
             "eval_at": [10],
             "lambdarank_truncation_level": 20,
             "num_leaves": self.leaves,
@@ -80,15 +87,18 @@ class Gbdt(Learner):
             "verbose": -1,
         }
 
-    def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
+    def learn(self, lesson: Lesson) -> tuple[Trees, list[int]]:
         import lightgbm
 
         ranker, options = _untrained(self.name, lesson), self._options(lesson)
         categories = list(range(len(ranker.numbers), len(ranker.numbers) + len(ranker.categories)))
+        if ranker.slots:  # a tree splits on the slot or on the rest, so the slot's effect is a term of its own
+            last = len(ranker.numbers) + len(categories)
+            options["interaction_constraints"] = [list(range(last)), [last]]
 
         def dataset(examples: Examples, reference: Any = None) -> Any:
-            lists = None if lesson.plan.impressions else lengths_of(examples.features.offsets)
-            matrix, labels = ranker.matrix(examples.features), np.zeros(len(examples), np.float32)
+            lists = lengths_of(examples.features.offsets) if self.by_list(lesson) else None
+            matrix, labels = ranker.matrix(examples.features, examples.slots), np.zeros(len(examples), np.float32)
             return lightgbm.Dataset(
                 matrix, labels, reference, group=lists, categorical_feature=categories, params=options
             ).construct()
@@ -99,6 +109,7 @@ class Gbdt(Learner):
         for label in lesson.progress.track(range(len(lesson.value)), f"Training {self.name}"):
             for rows, examples in [(training, lesson.examples), *held_out]:
                 rows.set_label(np.ascontiguousarray(examples.labels[:, label]))
+                rows.set_field("weight", np.ascontiguousarray(examples.counts[:, label]))
             booster = lightgbm.train(
                 options,
                 training,
@@ -107,10 +118,14 @@ class Gbdt(Learner):
                 callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if held_out else [],
             )
             rounds.append(max(booster.best_iteration or booster.current_iteration(), 1))
-            levels = [] if lesson.plan.impressions else [_levels(booster, ranker, lesson.examples, label, options)]
+            levels = [_levels(booster, ranker, lesson.examples, label, options)] if self.by_list(lesson) else []
             for number, part in enumerate([booster, *levels]):
-                learned[f"trees/{label}/{number}"] = np.frombuffer(part.model_to_string().encode(), np.uint8)
+                learned[f"trees/{label}/{number}"] = stored(part)
         return ranker.changed(learned=learned), rounds
+
+
+def stored(booster: Any) -> Array:
+    return np.frombuffer(booster.model_to_string().encode(), np.uint8)
 
 
 def _levels(booster: Any, ranker: Trees, examples: Examples, label: int, options: dict[str, Any]) -> Any:
@@ -139,12 +154,16 @@ def _untrained(model: str, lesson: Lesson) -> Trees:
     categories: list[str] = []
     codes: Arrays = {}
     for name in features.names(categories=True):
-        seen = np.flatnonzero(np.bincount(features.columns[name] + 1)[1:])
-        if 1 < len(seen) <= MOST_CATEGORIES and name != "user":
+        counts = np.bincount(features.columns[name] + 1)[1:]
+        seen = np.flatnonzero(counts)
+        if lesson.plan.rows:  # which have no rates to speak through
+            seen = np.sort(seen[(-counts[seen]).argsort(kind="stable")[:MOST_CATEGORIES]])
+        if 1 < len(seen) <= MOST_CATEGORIES and (name != "user" or lesson.plan.rows):
             codes[f"codes/{len(categories)}"] = dense = np.full(seen[-1] + 1, np.nan, np.float32)
             dense[seen] = np.arange(len(seen))
             categories.append(name)
-    numbers = features.names(categories=False)
-    return Trees(
-        model=model, plan=lesson.plan, value=lesson.value, numbers=numbers, categories=categories, learned=codes
-    )
+    numbers, slots = features.names(categories=False), lesson.examples.slots is not None
+    if not numbers + categories:
+        raise InputError("No column varies, so there is nothing to learn from. Add features beside the labels.")
+    given: dict[str, Any] = {"numbers": numbers, "categories": categories, "slots": slots, "learned": codes}
+    return Trees(model=model, plan=lesson.plan, value=lesson.value, **given)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import uvicorn
@@ -26,7 +27,8 @@ def worker() -> FastAPI:
 
 def serve(directory: Path, host: str, port: int, workers: int, progress: Progress) -> None:
     # Both are tried here first, so that a mistake is one clear error rather than one from every worker.
-    recommender.open(directory).close()
+    with closing(recommender.open(directory)) as model:
+        model.check_feeds()
     try:
         with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
             port = trial.getsockname()[1]

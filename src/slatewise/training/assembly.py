@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from slatewise.core.errors import InputError, quoted, unknown
+from slatewise.core.errors import InputError, quoted
 from slatewise.core.registry import build, built_ins
 from slatewise.core.settings import NONE, USUAL, Settings
 from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.data.dataset import Dataset
-from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning
+from slatewise.data.names import DEFAULT_ACTION, Meaning, is_measure, meaning
 from slatewise.features.past import Past
 from slatewise.features.repeats import repeated
 from slatewise.funnel.gathering import FALLBACK
@@ -20,6 +20,7 @@ from slatewise.page.fixed import ANY, Fixed
 from slatewise.page.layout import Layout
 from slatewise.page.pmdnn import Pmdnn
 from slatewise.rank.ranker import Learner
+from slatewise.rank.student import Student
 from slatewise.training.efforts import Budget
 
 LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
@@ -30,7 +31,8 @@ class Task:
     """What is to be predicted."""
 
     impressions: bool  # whether the log says what was shown and passed over
-    value: dict[str, float]  # by label
+    value: dict[str, float]  # by label: the usual weights
+    units: dict[str, float]  # for each label that is an amount, its mean where there is any
 
     @property
     def wanted(self) -> list[str]:
@@ -38,7 +40,7 @@ class Task:
         return [DEFAULT_ACTION] if self.impressions else list(self.value)
 
 
-def task_of(data: Dataset, past: Past, settings: Settings, notes: list[str]) -> Task:
+def task_of(data: Dataset, past: Past, test_start: int, notes: list[str]) -> Task:
     def count(signal: str) -> int:
         return int(past.signal(signal, past.events.base).sum())
 
@@ -46,18 +48,28 @@ def task_of(data: Dataset, past: Past, settings: Settings, notes: list[str]) -> 
         cause = f"{quoted(data.labels)} is never 1" if data.labels else f"its actions are {quoted(past.actions.names)}"
         raise InputError(f"The log shows no sign of interest to learn from: {cause}. Add clicks or purchases.")
     shown = count("shown")
-    impressions = shown > 0 and any(0 < count(f"action:{label}") < shown for label in data.labels)
+    measures = list(filter(is_measure, data.labels))
+    impressions = shown > 0 and (bool(measures) or any(0 < count(f"action:{label}") < shown for label in data.labels))
+    if not impressions and (measures or data.rows):
+        cause = f"{quoted(measures)} is an amount, and the log has no impressions" if measures else "Every row is alike"
+        raise InputError(f"{cause}, so there is nothing to learn. Add the rows in which nothing happened.")
     if not impressions:
         notes.append(
             "Every impression has the same outcome, so they are read as plain interactions."
             if shown
             else "The log has no impressions, so the ranker learns from what recall would have offered."
         )
-    value = {label: -1.0 if meaning(label) == Meaning.UNWANTED else 1.0 for label in data.labels or [DEFAULT_ACTION]}
-    for label in settings.value or ():
-        if label not in value:
-            raise unknown("label to value", label, value)
-    return Task(impressions, value | (settings.value or {}))
+    units = {}
+    for label in measures:
+        amounts = past.signal(f"value:{label}", past.events.base)
+        if not (amounts > 0).any():
+            raise InputError(f'"{label}" is an amount that is never above 0. Give its events a value, or rename it.')
+        earlier = (amounts > 0) & (past.events.base["time"] < test_start)
+        units[label] = float(f"{amounts[earlier].mean() if earlier.any() else amounts.max():.3g}")
+    signs = {label: -1 if meaning(label) == Meaning.UNWANTED else 1 for label in data.labels or [DEFAULT_ACTION]}
+    return Task(
+        impressions, {label: float(f"{sign / units.get(label, 1):.3g}") for label, sign in signs.items()}, units
+    )
 
 
 def repeat_rate(past: Past) -> float:
@@ -90,10 +102,13 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
     arrangers += [build(Arranger if ":" in layout["use"] else Layout, layout)] if layout != NONE else []
     if settings.reranker != NONE and isinstance(arrangers[0], Layout):
         raise InputError(f"{arrangers[0].title} is a layout. Name it with --layout, not as the reranker.")
+    if preranks(settings) and settings.longlist <= settings.shortlist:
+        raise InputError("A pre-ranker cuts the longlist to the shortlist. Make longlist the larger, or drop it.")
     funnel = Funnel(
         sources=sources,
         depth=settings.depth,
         shortlist=settings.shortlist,
+        longlist=settings.longlist if preranks(settings) else 0,
         repeats=repeats,
         filters=[build(Filter, spec) for spec in settings.filters],
         scorers=[build(Scorer, spec) for spec in settings.scorers],
@@ -103,6 +118,12 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
         if lack := stage.lacks(past):
             raise InputError(f"The {stage.title} {stage.stage} needs {lack}.")
     return funnel
+
+
+def preranks(settings: Settings) -> bool:
+    """Whether any arm has a pre-ranker. All arms' rankers are then taught on longlists."""
+    arms = settings.experiment.arms.values() if settings.experiment else ()
+    return any(spec not in (None, NONE) for spec in (settings.preranker, *(arm.preranker for arm in arms)))
 
 
 def chosen_layout(given: dict[str, Any] | None, past: Past, notes: list[str]) -> dict[str, Any]:
@@ -119,6 +140,17 @@ def chosen_layout(given: dict[str, Any] | None, past: Past, notes: list[str]) ->
     return given | {"use": Fixed.name, "template": [ANY]} if len(given) > 1 else NONE
 
 
-def learners_of(settings: Settings, budget: Budget) -> list[Learner]:
+def learners_of(settings: Settings, budget: Budget, labels: list[str]) -> list[Learner]:
     specs = [settings.ranker] if settings.ranker else [{"use": name} for name in budget.rankers]
-    return [build(Learner, spec) for spec in specs if spec != NONE]
+    learners = [build(Learner, spec) for spec in specs if spec != NONE]
+    for learner in learners:
+        learner.check(labels)
+    return learners
+
+
+def student_of(settings: Settings) -> Student | None:
+    if settings.preranker == NONE:
+        return None
+    if settings.ranker == NONE:
+        raise InputError("A pre-ranker learns from the ranker. Name a ranker too, or drop the pre-ranker.")
+    return build(Student, settings.preranker)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from slatewise.core.arrays import Ints
-from slatewise.core.batches import in_batches
+from slatewise.core.batches import BATCH, in_batches
 from slatewise.core.progress import SILENT, Progress
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes, choices
@@ -34,6 +34,7 @@ class Backtest:
         work: Callable[[Context, Outcomes], Result],
         progress: Progress = SILENT,
         title: str = "",
+        size: int = BATCH,
     ) -> list[Result]:
         """`work` for each batch of the outcomes' requests."""
 
@@ -41,4 +42,4 @@ class Backtest:
             part = outcomes.take(rows)
             return work(Context(self.during, part.requests, self.repeats), part)
 
-        return in_batches(batch, len(outcomes), progress, title)
+        return in_batches(batch, len(outcomes), progress, title, size)

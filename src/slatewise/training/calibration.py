@@ -1,5 +1,7 @@
 """Turning a ranker's logits into probabilities that match what happens."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from slatewise.core.arrays import Array
@@ -10,19 +12,25 @@ from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
 from slatewise.features.table import Examples
 from slatewise.funnel.runner import Funnel
-from slatewise.rank.logistic import platt
+from slatewise.rank.logistic import isotonic, platt
 from slatewise.rank.ranker import Ranker
 from slatewise.training.backtest import Backtest
 
 PROBES = 20  # random items for each request
 
 
-def calibrated(ranker: Ranker, sample: Examples, slopes: list[float] | None = None) -> Ranker:
-    """Give `slopes` when the ranker has trained on the sample, which would make it look too sure."""
-    logits = ranker.logits(sample.features)
+def calibrated(ranker: Ranker, sample: Examples, bends: bool = False, like: Ranker | None = None) -> Ranker:
+    """A ranker that has trained on the sample looks too sure there. It keeps all but the level of one `like` it."""
+    logits, sample = ranker.logits(sample.features), sample.as_odds(ranker.units or ())
+    answers = list(zip(sample.labels.T, sample.counts.T, strict=True))
+    knots = like.knots if like else None
+    if bends and len(sample):
+        knots = [isotonic(column, *own) for column, own in zip(logits.T, answers, strict=True)]
+    ranker = ranker.changed(knots=knots)
+    slopes: Sequence[float | None] = (like and like.slopes) or [None] * len(answers)
     lines = [
-        platt(logits[:, label], sample.labels[:, label], slopes[label] if slopes else None)
-        for label in range(len(ranker.value))
+        platt(column, labels, slope, weights)
+        for column, (labels, weights), slope in zip(ranker.bent(logits).T, answers, slopes, strict=True)
     ]
     return ranker.changed(slopes=[slope for slope, _ in lines], shifts=[shift for _, shift in lines])
 

@@ -59,7 +59,7 @@ def weighted(funnel: Funnel, backtest: Backtest, outcomes: Outcomes) -> list[Sou
 
     def votes(context: Context, part: Outcomes) -> tuple[Candidates, Any, Candidates]:
         trace = Trace()
-        funnel.shortlisted(context, 1, trace)
+        funnel.longlisted(context, 1, trace)
         recalled = trace.stages["filtered"]
         cast = np.stack([vote(recalled, source.title) for source in funnel.sources])
         near = cast.max(axis=0) > 0.1  # the rest could not reach the top under any weights

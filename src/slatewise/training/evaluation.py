@@ -9,6 +9,7 @@ import numpy as np
 from slatewise.core.arrays import Array, Arrays, Doubles, Mask
 from slatewise.core.candidates import Candidates
 from slatewise.core.progress import Progress
+from slatewise.data.names import is_measure
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
 from slatewise.features.past import Past
@@ -24,7 +25,7 @@ from slatewise.training.backtest import Backtest
 
 K = 10
 FUNNEL = "funnel"
-STAGES = ("recalled", "filtered", "shortlisted", "shown")
+STAGES = ("recalled", "filtered", "longlisted", "shortlisted", "shown")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def evaluate_lists(funnel: Funnel, backtest: Backtest, most: int, progress: Prog
             name: {**accuracy(shown, wanted, K), "novelty": novelty(shown, shares), "items": shown.items}
             for name, shown in lists.items()
         }
-        left = {name: trace.stages[name] for name in STAGES}
+        left = {name: trace.stages[name] for name in STAGES if name in trace.stages}
         stages = {name: {"wanted": survival(kept, wanted), "size": kept.lengths} for name, kept in left.items()}
         return Measured(context.history.totals(context.history.engaged) > 0, systems, stages)
 
@@ -120,23 +121,43 @@ def _joined(batches: Sequence[dict[str, Arrays]]) -> dict[str, Arrays]:
 
 
 def evaluate_chances(rankers: list[Ranker], sample: Examples) -> dict[str, Any]:
-    """For each label and ranker, how well it orders and how well it is calibrated."""
-    users, warm = sample.features.flat("user"), sample.features.flat("user:count") > 0
-    results: dict[str, Any] = {label: {} for label in rankers[0].value}
+    """For each label and ranker, how well it predicts and how well it is calibrated, where the label is known."""
+    users = sample.features.units()
+    warm = sample.features.flat("user:count") > 0 if "user:count" in sample.features.request else users < 0
+    results: dict[str, Any] = {}
     for ranker in rankers:
-        for label, chances, happened in zip(results, ranker.chances(sample.features).T, sample.labels.T, strict=True):
-            results[label][ranker.title] = {
-                "rows": len(sample),
-                "auc": _auc(users, chances, happened),
-                "auc_warm": _auc(users[warm], chances[warm], happened[warm]),
-                "auc_cold": _auc(users[~warm], chances[~warm], happened[~warm]),
-                "user_auc": intervals.estimate(*probabilities.user_auc(users, chances, happened)),
-                "log_loss": intervals.mean(probabilities.log_losses(chances, happened), users),
-                "predicted_over_actual": float(chances.sum() / happened.sum()) if happened.any() else None,
-                "calibration": probabilities.calibration(chances, happened),
-            }
+        columns = ranker.value, ranker.chances(sample.features).T, sample.labels.T, sample.counts.T > 0
+        for label, predicted, actual, known in zip(*columns, strict=True):
+            if known.any():
+                predicted, actual = predicted[known], actual[known]
+                kind, measure = ("amounts", _of_amounts) if is_measure(label) else ("probabilities", _of_chances)
+                results.setdefault(kind, {}).setdefault(label, {})[ranker.title] = {
+                    "rows": len(actual),
+                    **measure(users[known], warm[known], predicted, actual),
+                    "predicted_over_actual": float(predicted.sum() / actual.sum()) if actual.any() else None,
+                    "calibration": probabilities.calibration(predicted, actual),
+                }
     return results
 
 
-def _auc(users: Array, chances: Array, happened: Array) -> intervals.Estimate:
-    return intervals.estimate(probabilities.auc(chances, happened), probabilities.auc_error(users, chances, happened))
+def _of_chances(users: Array, warm: Mask, chances: Array, happened: Array) -> dict[str, Any]:
+    return {
+        "auc": auc_estimate(users, chances, happened),
+        "auc_warm": auc_estimate(users[warm], chances[warm], happened[warm]),
+        "auc_cold": auc_estimate(users[~warm], chances[~warm], happened[~warm]),
+        "user_auc": intervals.estimate(*probabilities.user_auc(users, chances, happened)),
+        "log_loss": intervals.mean(probabilities.log_losses(chances, happened), users),
+    }
+
+
+def _of_amounts(users: Array, warm: Mask, predicted: Array, actual: Array) -> dict[str, Any]:
+    return {
+        "explained": intervals.mean(probabilities.explained(predicted, actual), users),
+        "absolute_error": intervals.mean(np.abs(predicted - actual), users),
+    }
+
+
+def auc_estimate(users: Array, chances: Array, happened: Array, others: Array | None = None) -> intervals.Estimate:
+    """The AUC, or its lead over that of other scores for the same rows."""
+    lead = probabilities.auc(chances, happened) - (0 if others is None else probabilities.auc(others, happened))
+    return intervals.estimate(lead, probabilities.auc_error(users, chances, happened, others))

@@ -1,6 +1,6 @@
 """The ranker's examples: logged impressions where there are any, else what recall would have offered."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from slatewise.core.candidates import Candidates
 from slatewise.core.progress import Progress
 from slatewise.core.ragged import owners_of
-from slatewise.core.units import ALWAYS, spoken
+from slatewise.core.units import spoken
 from slatewise.features.computing import compute
 from slatewise.features.context import Context
-from slatewise.features.labels import Outcomes, impressions
+from slatewise.features.labels import Outcomes
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import Examples
 from slatewise.features.windows import Window
@@ -19,6 +19,7 @@ from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.training.backtest import Backtest
 from slatewise.training.efforts import Budget
+from slatewise.training.logged import Logged
 
 MOST_TRIES = 5  # requests replayed for each useful list that is wanted
 
@@ -38,7 +39,11 @@ def from_recall(
     """Lists in which nothing was wanted say nothing about order, so only the sample keeps them."""
 
     def offered(context: Context, part: Outcomes, fair: bool) -> Examples:
-        candidates = funnel.shortlisted(context, 1, Trace())
+        candidates = funnel.longlisted(context, 1, Trace())
+        if funnel.longlist > 2 * funnel.shortlist:  # a ranker must know the tail too, and a sample of it will do
+            lots = np.random.default_rng(len(candidates)).random(len(candidates))
+            share = funnel.shortlist / (funnel.longlist - funnel.shortlist)
+            candidates = candidates.where(candidates.among(candidates.best(funnel.shortlist).sparse) | (lots < share))
         labels = part.labels_of(candidates)
         examples = Examples(compute(context, candidates, plan), labels)
         return examples if fair else useful(examples)
@@ -64,26 +69,21 @@ def useful(examples: Examples) -> Examples:
 
 
 def from_impressions(
-    backtest: Backtest, funnel: Funnel, plan: FeaturePlan, share: float, progress: Progress, opening: bool = False
+    backtest: Backtest,
+    logged: Logged,
+    window: Window,
+    funnel: Funnel,
+    plan: FeaturePlan,
+    share: float,
+    progress: Progress,
 ) -> Replay:
-    """A share of the window's pages. With `opening`, those before it instead, when no channel was fitted yet."""
-    window = Window(ALWAYS, backtest.window.start) if opening else backtest.window
-    pages = impressions(backtest.during, window, plan.actions)
+    """A share of the window's pages."""
+    pages = logged.between(window)
     pages = pages.shuffled(0).first(round(share * len(pages))) if share < 1 else pages
-    funnel = replace(funnel, sources=[]) if opening else funnel
 
     def shown(context: Context, part: Outcomes) -> Examples:
-        candidates, _ = funnel.described(context, part.items, impressions=True)
-        return Examples(compute(context, candidates, plan), part.labels)
+        candidates, _ = funnel.described(context, Candidates(*part.items.sparse), impressions=True)
+        return Examples(compute(context, candidates, plan), *logged.answers(part))
 
-    examples = Examples.joined(backtest.each(pages, shown, progress, "Replaying impressions"))
+    examples = Examples.joined(backtest.each(pages, shown, progress, "Replaying impressions", plan.batch))
     return Replay(examples, examples, pages.wanted)
-
-
-def thinned(examples: Examples, negatives: float | None, seed: int) -> Examples:
-    """With about so many negatives for each positive. Calibration on a fair sample restores the true rates."""
-    if negatives is None:
-        return examples
-    positive = examples.labels.any(axis=1)
-    rate = negatives * positive.sum() / max((~positive).sum(), 1)
-    return examples.where(positive | (np.random.default_rng(seed).random(len(examples)) < rate))

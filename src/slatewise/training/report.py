@@ -4,21 +4,18 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tomli_w
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from slatewise.core.registry import spec_of
-from slatewise.core.settings import NONE, Settings
+from slatewise.core.settings import CONFIG, Settings, written
 from slatewise.core.units import spoken
 from slatewise.data.dataset import Dataset
 from slatewise.features.past import Past
 from slatewise.features.windows import Window
 from slatewise.funnel.runner import Funnel
-from slatewise.rank.ranker import Learner
 
 FORMAT = 1
 EXPOSURE = "These lists get credit only for items that the old system showed, so judge the ranker by its AUC."
-PREAMBLE = "# Every choice that training made. Edit it and pass it to --config; what you delete is chosen again.\n"
 
 
 def described_windows(windows: Sequence[Window], past: Past) -> list[dict[str, Any]]:
@@ -35,8 +32,7 @@ def documents(
     data: Dataset,
     settings: Settings,
     funnel: Funnel,
-    learner: Learner | None,
-    value: dict[str, float],
+    rankers: Mapping[str, Any],
     findings: Mapping[str, Any],
 ) -> dict[str, str]:
     choices = settings.model_copy(
@@ -44,9 +40,8 @@ def documents(
             "repeats": funnel.repeats,
             "data": data.settings,
             "recall": [spec_of(source) for source in funnel.sources],
-            "ranker": spec_of(learner) if learner else NONE,
             "layout": spec_of(funnel.layout) if funnel.layout else settings.layout,
-            "value": value,
+            **rankers,
         }
     ).model_dump(mode="json", exclude_none=True)
     report = {"format": FORMAT, "data": data.summary, "choices": choices, **findings}
@@ -56,16 +51,19 @@ def documents(
         "report.html": pages.get_template("report.html").render(
             report=report, understood=data.describe(), exposure=EXPOSURE
         ),
-        "slatewise.toml": PREAMBLE + tomli_w.dumps(choices),
+        CONFIG: written(choices),
     }
+
+
+def shown(estimate: Mapping[str, float | None], form: str = ".3f") -> str:
+    value, low = estimate["value"], estimate["low"]
+    return (
+        "none" if value is None else f"{value:{form}}" + ("" if low is None else f" ± {value - low:{form.lstrip('+')}}")
+    )
 
 
 def headline(report: Mapping[str, Any]) -> list[str]:
     """The test window's main figures, in lines for a terminal."""
-
-    def shown(estimate: Mapping[str, float | None]) -> str:
-        value, low = estimate["value"], estimate["low"]
-        return "none" if value is None else f"{value:.3f}" + ("" if low is None else f" ± {value - low:.3f}")
 
     lines = []
     if lists := report.get("lists"):
@@ -77,4 +75,10 @@ def headline(report: Mapping[str, Any]) -> list[str]:
         lines += [f"  {EXPOSURE}"] if report["impressions"] else []
     for label, rankers in report.get("probabilities", {}).items():
         lines.append(f"AUC for {label}: " + ", ".join(f"{name} {shown(own['auc'])}" for name, own in rankers.items()))
+    for label, rankers in report.get("amounts", {}).items():
+        explained = ", ".join(f"{name} {shown(own['explained'])}" for name, own in rankers.items())
+        lines.append(f"Share of the variance of {label} explained: {explained}")
+    if report["choices"]["preranker"]["use"] != "none" and "cuts" in report:
+        kept = report["cuts"]["shortlisted"]
+        lines.append(f"Share of the ranker's top ten that pre-ranking keeps: {shown(kept['surviving'])}")
     return lines

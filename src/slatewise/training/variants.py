@@ -5,60 +5,66 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from slatewise.core.errors import InputError, unknown
-from slatewise.core.progress import Progress
+from slatewise.core.errors import InputError
 from slatewise.core.registry import spec_of
-from slatewise.core.settings import NONE, Arm, Settings
+from slatewise.core.settings import NONE, Arm
 from slatewise.core.stages import Stage
-from slatewise.features.past import Past
 from slatewise.funnel.arms import Arms
 from slatewise.funnel.runner import Funnel
 from slatewise.rank.ranker import Learner, Ranker
-from slatewise.training.assembly import assemble, learners_of
-from slatewise.training.efforts import Budget
+from slatewise.rank.student import Student
+from slatewise.training.assembly import assemble, learners_of, student_of
+from slatewise.training.study import Study
 
 
 class Variants:
     """Made before training starts, so that a mistake in an arm is reported at once."""
 
-    def __init__(self, settings: Settings, budget: Budget, past: Past, main: Funnel, labels: list[str]) -> None:
-        self.experiment, self.past, self.main = settings.experiment, past, main
-        self.drafts: dict[str, tuple[Arm, Funnel, list[Learner]]] = {}
+    def __init__(self, study: Study) -> None:
+        self.study, self.experiment = study, study.settings.experiment
+        self.drafts: dict[str, tuple[Arm, Funnel, list[Learner], Student | None]] = {}
         for name, arm in self.experiment.arms.items() if self.experiment else ():
             try:
-                own = settings.overridden(**arm.model_dump(exclude={"share"}))
-                for label in set(arm.value or ()) - set(labels):
-                    raise unknown("label to value", label, labels)
-                learners = learners_of(own, budget) if arm.ranker else []
-                self.drafts[name] = arm, assemble(own, budget, past, main.repeats, []), learners
+                own = study.settings.overridden(**arm.model_dump(exclude={"share"}))
+                study.course.untaught.revalued(arm.value or study.course.untaught.goal, study.past)
+                learners = learners_of(own, study.budget, study.labels) if arm.ranker else []
+                student = None if arm.ranker == NONE and not arm.preranker else student_of(own)
+                self.drafts[name] = (
+                    arm,
+                    assemble(own, study.budget, study.past, study.whole.repeats, []),
+                    learners,
+                    student,
+                )
             except InputError as error:
                 raise InputError(f'Arm "{name}": {error}') from None
 
-    def fitted(self, main: Funnel, teach: Callable[[Learner], Ranker], progress: Progress) -> Arms:
+    def fitted(self, main: Funnel, usual: Student | None, teach: Callable[[Learner], Ranker]) -> Arms:
         """A stage that an arm describes as the main funnel does is the main funnel's own, tuned and fitted."""
         if not self.experiment:
             return Arms()
         tuned = {stage.title: stage for stage in main.sources}
-        known: dict[str, Stage] = {_key(source): tuned[source.title] for source in self.main.sources}
+        known: dict[str, Stage] = {_key(source): tuned[source.title] for source in self.study.whole.sources}
         known |= {_key(stage): stage for stage in (*main.filters, *main.scorers, *main.arrangers)}
 
         def ready(stage: Stage) -> Any:
             if _key(stage) not in known:
-                known[_key(stage)] = stage.fitted(self.past)
+                known[_key(stage)] = stage.fitted(self.study.past)
             return known[_key(stage)]
 
         funnels = {}
-        for name in progress.track(list(self.drafts), "Fitting the arms"):
-            arm, draft, learners = self.drafts[name]
+        for name in self.study.progress.track(list(self.drafts), "Fitting the arms"):
+            arm, draft, learners, student = self.drafts[name]
             ranker = teach(learners[0]) if learners else main.ranker
             ranks = main.ranks if arm.ranker is None else arm.ranker != NONE
-            if arm.value:
-                if not (ranker and ranks):
-                    raise InputError(f'Arm "{name}" has a value, but no ranker to apply it. Name a ranker.')
-                ranker = ranker.changed(value=ranker.value | arm.value)
+            if (arm.value or student) and not (ranker and ranks):
+                raise InputError(f'Arm "{name}" has a value or a pre-ranker, but no ranker. Name one.')
             roles = ("sources", "filters", "scorers", "arrangers")
             stages: dict[str, Any] = {role: [ready(stage) for stage in getattr(draft, role)] for role in roles}
-            funnels[name] = replace(draft, ranker=ranker, ranks=ranks, **stages)
+            preranker = main.preranker if student == usual and ranker is main.ranker else None
+            if student and ranker and not preranker:
+                preranker = self.study.distilled(student, ranker, final=True)[1]
+            funnel = replace(draft, ranker=ranker, ranks=ranks, preranker=preranker, **stages)
+            funnels[name] = funnel.revalued(arm.value, self.study.past) if arm.value else funnel
         return Arms(self.experiment.name, {name: arm.share for name, arm in self.experiment.arms.items()}, funnels)
 
 

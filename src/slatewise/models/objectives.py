@@ -1,0 +1,147 @@
+"""Rankers that differ in how several labels share a network. Each is a head over any other preset's blocks."""
+
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Self
+
+from pydantic import Field, model_validator
+from torch import nn
+
+from slatewise.core.errors import InputError, quoted
+from slatewise.core.registry import build
+from slatewise.core.settings import Spec
+from slatewise.data.names import is_measure
+from slatewise.features.table import FeatureTable
+from slatewise.models.interaction import Uncrossed
+from slatewise.nn import heads
+from slatewise.nn.blocks import SplitLinear
+from slatewise.nn.inputs import Shape
+from slatewise.nn.preset import Layers, Preset
+from slatewise.rank.encoding import Encoder
+from slatewise.rank.ranker import Lesson
+from slatewise.rank.value import by_label, label_named
+
+FOLLOWING = 0.95  # of a label's positives must have another, for it to be taken as following that one
+
+
+class Headed(Uncrossed):
+    body: Spec | None = Field(None, description="The ranker whose blocks feed the head; by default, the inputs do.")
+    hidden: Layers = (128, 64)
+    dropout: float = Field(0, ge=0, lt=1)
+
+    @cached_property
+    def _body(self) -> Preset | None:
+        """It is trained as part of this network, and so takes this one's settings."""
+        if self.body is None:
+            return None
+        if misplaced := [name for name in self.body if name in Preset.model_fields]:
+            raise ValueError(f"give {quoted(misplaced)} to {self.title} itself, and not to its body")
+        shared = self.model_fields_set & set(Preset.model_fields)
+        if isinstance(body := build(Preset, self.body | {name: getattr(self, name) for name in shared}), Headed):
+            raise ValueError(f"{body.title} is a head. Name a body such as dcn-v2")
+        return body
+
+    @model_validator(mode="after")
+    def _has_a_body(self) -> Self:
+        if self._body and not self._body.embeds:
+            raise ValueError(f"{self._body.title} makes nothing for a head to share. Name a body such as dcn-v2")
+        return self
+
+    def settled(self, lesson: Lesson) -> Self:
+        if not (self.body and self._body):
+            return self
+        own = self._body.settled(lesson).model_dump(exclude_none=True)
+        shared = {name: own.pop(name, None) for name in Preset.model_fields}
+        return self.changed(body=self.body | own, **shared)
+
+    def encoder(self, features: FeatureTable) -> Encoder:
+        return self._body.encoder(features) if self._body else super().encoder(features)
+
+    def shape(self, encoder: Encoder, labels: int) -> Shape:
+        return self._body.shape(encoder, labels) if self._body else super().shape(encoder, labels)
+
+    def blocks(self, shape: Shape) -> list[nn.Module]:
+        return list(self._body.blocks(shape)) if self._body else [SplitLinear(shape, shape.outputs)]
+
+
+class SharedBottom(Headed):
+    """Layers that all labels share, then a tower for each."""
+
+    name = "shared-bottom"
+    paper = "Caruana, 1997"
+
+    tower: Layers = (32,)
+
+    def head(self, labels: list[str]) -> heads.Head:
+        return heads.SharedBottom(len(labels), self.hidden, self.tower, self.dropout)
+
+
+class Mmoe(Headed):
+    """Shared experts, which each label mixes by a gate of its own."""
+
+    name = "mmoe"
+    paper = "Ma et al., 2018"
+
+    experts: int = Field(4, ge=2, le=64)
+    tower: Layers = (32,)
+
+    def head(self, labels: list[str]) -> heads.Head:
+        return heads.Extraction(len(labels), self.experts, 0, 1, self.hidden, self.tower, self.dropout)
+
+
+class Ple(Headed):
+    """Levels of experts, some shared and some private to a label."""
+
+    name = "ple"
+    paper = "Tang et al., 2020"
+
+    hidden: Layers = (64,)
+    experts: int = Field(2, ge=1, le=64, description="Shared ones, in each level.")
+    private: int = Field(1, ge=1, le=64, description="Experts of each label's own, in each level.")
+    levels: int = Field(2, ge=1, le=8)
+    tower: Layers = (32,)
+
+    def head(self, labels: list[str]) -> heads.Head:
+        sizes = self.experts, self.private, self.levels
+        return heads.Extraction(len(labels), *sizes, self.hidden, self.tower, self.dropout)
+
+
+class Esmm(Headed):
+    """The chance of a purchase as that of a click, times that of a purchase after it."""
+
+    name = "esmm"
+    paper = "Ma et al., 2018"
+
+    follows: dict[str, str] | None = Field(None, description="By label: the one it comes after; read from the log.")
+
+    def check(self, labels: list[str]) -> None:
+        super().check(labels)
+        self.head(labels)
+
+    def settled(self, lesson: Lesson) -> Self:
+        if self.follows is not None:
+            return super().settled(lesson)
+        happened = (lesson.examples.labels > 0)[(lesson.examples.counts > 0).all(axis=1)]
+        flags = {label: own for label, own in zip(lesson.value, happened.T, strict=True) if not is_measure(label)}
+        follows, commoner = {}, list[str]()
+        for label in sorted(flags, key=lambda label: -int(flags[label].sum())):
+            for other in commoner if flags[label].any() else ():  # the rarest that it follows is named last
+                if flags[other][flags[label]].mean() >= FOLLOWING:
+                    follows[label] = other
+            commoner.append(label)
+        if not follows:
+            lesson.progress.note("No label comes only after another, so esmm is a separate tower for each.")
+        return self.changed(follows=follows).settled(lesson)
+
+    def head(self, labels: list[str]) -> heads.Head:
+        follows = by_label(self.follows or {}, labels, "chain")
+        by_label(dict.fromkeys(follows.values()), labels, "follow")
+        follows = {label: label_named(other, labels) for label, other in follows.items()}
+        try:
+            TopologicalSorter({label: [other] for label, other in follows.items()}).prepare()
+        except CycleError:
+            raise InputError("Under follows, some label comes after itself. Remove a step.") from None
+        if amounts := [label for step in follows.items() for label in step if is_measure(label)]:
+            raise InputError(f"Under follows, {quoted(amounts[:1])} is an amount, not a step. Remove it.")
+        parents = [labels.index(follows[label]) if label in follows else None for label in labels]
+        return heads.EntireSpace(parents, self.hidden, self.dropout)

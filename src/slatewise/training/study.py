@@ -1,0 +1,210 @@
+"""One split of a log: its windows, the channels tuned on it, and the examples that rankers learn from.
+
+`train` and `compare` both work from it. Each part is made when it is first needed.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from slatewise.core.errors import InputError
+from slatewise.core.progress import Progress
+from slatewise.core.settings import NONE, Settings
+from slatewise.core.stages import Source
+from slatewise.core.units import ALWAYS, DAY, NEVER
+from slatewise.data.dataset import Dataset
+from slatewise.features.building import past_of
+from slatewise.features.labels import Outcomes
+from slatewise.features.plan import FeaturePlan
+from slatewise.features.table import Examples
+from slatewise.features.windows import Window, windows
+from slatewise.funnel.merging import column_names
+from slatewise.funnel.runner import Funnel
+from slatewise.rank.baseline import Baseline
+from slatewise.rank.ranker import Learner, Ranker
+from slatewise.rank.student import Student
+from slatewise.rank.value import by_label
+from slatewise.training import channels, examples
+from slatewise.training.assembly import LEAST_REPEATS, assemble, chosen_layout, repeat_rate, task_of
+from slatewise.training.backtest import Backtest
+from slatewise.training.calibration import with_remote_shifts
+from slatewise.training.distilling import tuition
+from slatewise.training.efforts import BUDGETS
+from slatewise.training.examples import Replay
+from slatewise.training.logged import Logged, usual_waits
+from slatewise.training.rankers import Course, Trial
+
+LEAST_REQUESTS = 20  # in the validation window, for anything to be tuned on it
+FOR_FEEDS = ("recall", "filters", "preranker", "scorers", "reranker", "layout", "experiment")
+
+
+class Study:
+    def __init__(self, data: Dataset, settings: Settings, progress: Progress) -> None:
+        self.data, self.progress, self.budget = data, progress, BUDGETS[settings.effort]
+        self.notes: list[str] = []
+        self.past = past = past_of(data)
+        self.windows = windows(past.events.base["time"], self.budget.windows)
+        self.task = task_of(data, past, self.windows[-1].start if self.windows else NEVER, self.notes)
+        self.labels, repeats = list(self.task.value), data.rows or self._repeats(settings)
+        settings = _for_rows(settings) if data.rows else settings
+        settings = settings.overridden(layout=chosen_layout(settings.layout, past, self.notes))
+        self.settings = settings = settings.overridden(wait_days=self._waits(settings))
+        self.whole = assemble(settings, self.budget, past, repeats, self.notes)
+        # Until the test, nothing is asked of arrangers; nor of search channels, if the log has no queries.
+        busy = [source for source in self.whole.sources if len(past.queries) or not source.searches]
+        self.funnel = replace(self.whole, sources=busy, arrangers=())
+        self.backtests = [Backtest.of(past, cut, self.task.wanted, repeats, settings.seed) for cut in self.windows]
+        slots = bool(np.isfinite(past.events.base["slot"]).any())
+        self.course = Course(self._untaught(), slots, settings.seed, progress)
+        self._trials: list[tuple[Learner, Trial]] = []
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self.progress.note(text)
+
+    def announce(self) -> None:
+        for line in (*self.data.describe(), *self.notes):
+            self.progress.note(line)
+
+    def _repeats(self, settings: Settings) -> bool:
+        rate = repeat_rate(self.past.until(self.windows[-1].start) if self.windows else self.past)
+        repeats = rate >= LEAST_REPEATS if settings.repeats is None else settings.repeats
+        may = "may" if repeats else "will not"
+        self.notes.append(f"{rate:.1%} of events are repeats; items a user has had {may} come back.")
+        return repeats
+
+    def _waits(self, settings: Settings) -> dict[str, float]:
+        given = by_label(settings.wait_days, self.labels, "wait for")
+        by_label(settings.noise.least, self.labels, "judge clicks by")
+        if not (self.task.impressions and self.past.timed) or self.data.rows or len(self.windows) < 2:
+            if any(given.values()):
+                raise InputError("wait_days needs a log of impressions with users and times. Remove it.")
+            return given
+        shortest = min(end - start for start, end in self.windows[-2:])
+        for label, days in given.items():
+            if days * DAY >= shortest:
+                cause = f"leaves nothing to measure: the last windows span {shortest / DAY:.2g} days"
+                raise InputError(f'Waiting {days:g} days for "{label}" {cause}. Wait less, or bring a longer log.')
+        return usual_waits(self.past, Window(ALWAYS, self.windows[-1].start), self.labels, shortest // 2) | given
+
+    def _untaught(self) -> Ranker:
+        task, rows = self.task, self.data.rows
+        recall = [source.title for source in self.funnel.sources if source.personal or not task.impressions]
+        columns = column_names(recall) + ([] if task.impressions else ["blend"])
+        plan = FeaturePlan.of(self.past, self.labels, task.impressions, columns, rows)
+        title = "mean" if rows else "item rate" if task.impressions else "blend"
+        units = [task.units.get(label, 0) for label in self.labels] if task.units else None
+        baseline = Baseline(model=title, plan=plan, value=task.value, units=units)
+        return baseline.revalued(self.settings.value or {}, self.past)
+
+    @property
+    def validates(self) -> bool:
+        """Whether the log is long enough for anything to be tuned."""
+        if len(self.backtests) < 2:
+            return False
+        events = np.diff(self.past.events.base["time"].searchsorted(self.windows[-2])).item()
+        return bool((events if self.data.rows else len(self.backtests[-2].choices)) >= LEAST_REQUESTS)
+
+    @cached_property
+    def at_validation(self) -> Funnel:
+        """With its channels tuned, and fitted before the validation window."""
+        validation, sources = self.backtests[-2], self.funnel.sources
+        bare = replace(self.funnel, sources=[]).fitted(validation.before)
+        if not sources:
+            return bare
+        tuned = [self.tuned(source) for source in self.progress.track(sources, "Tuning the channels")]
+        return replace(bare, sources=channels.weighted(replace(bare, sources=tuned), validation, self._tuning))
+
+    @cached_property
+    def _tuning(self) -> Outcomes:
+        return self.backtests[-2].choices.first(self.budget.tuning).with_strangers()
+
+    def tuned(self, source: Source) -> Source:
+        return channels.tuned(source, self.backtests[-2], self._tuning, self.budget.refits)
+
+    @cached_property
+    def at_test(self) -> Funnel:
+        return replace(self.at_validation, arrangers=self.whole.arrangers).fitted(
+            self.backtests[-1].before, self.progress
+        )
+
+    def _logged(self, cutoff: int) -> Logged:
+        noise = None if self.data.rows else self.settings.noise
+        return Logged.of(self.past, cutoff, self.labels, self.settings.wait_days, noise)
+
+    @cached_property
+    def _before_test(self) -> Logged:
+        return self._logged(self.windows[-1].start)
+
+    def _replay(self, backtest: Backtest, funnel: Funnel, sampled: int, opening: bool = False) -> Replay:
+        """With `opening`, of the impressions before the window, when no channel was fitted yet."""
+        plan = self.course.untaught.plan
+        if not self.task.impressions:
+            return examples.from_recall(backtest, funnel, plan, self.budget, sampled, self.progress)
+        logged = self._logged(backtest.window.end) if backtest is self.backtests[-1] else self._before_test
+        if logged.removed and backtest is self.backtests[-1]:
+            counted = ", ".join(f"{count:,} {kind}" for kind, count in logged.removed.items())
+            self.note(f"Impressions that rankers neither learn from nor are measured on: {counted}.")
+        share = self.budget.impressions / float(self.past.signal("shown", self.past.events.base).sum())
+        window = Window(ALWAYS, backtest.window.start) if opening else backtest.window
+        return examples.from_impressions(backtest, logged, window, funnel, plan, share, self.progress)
+
+    @cached_property
+    def earlier(self) -> list[Replay]:
+        """What rankers learn from."""
+        bare, first = replace(self.funnel, sources=[]), self.backtests[0]
+        replays = [self._replay(first, bare, 0, opening=True)] if self.task.impressions else []
+        for backtest in self.backtests[:-2]:
+            then = self.at_validation.fitted(backtest.before, self.progress)
+            replays.append(self._replay(backtest, then, self.budget.tuning // 4))
+        return replays
+
+    @cached_property
+    def held_out(self) -> Replay:
+        return self._replay(self.backtests[-2], self.at_validation, self.budget.tuning)
+
+    @cached_property
+    def latest(self) -> Replay:
+        """Of the test window."""
+        return self._replay(self.backtests[-1], replace(self.at_test, arrangers=()), self.budget.tuning)
+
+    @property
+    def can_teach(self) -> bool:
+        return self.validates and self.course.can_teach(self.earlier, self.held_out)
+
+    def trial(self, learner: Learner) -> Trial:
+        """Taught on the earlier windows, and judged on the validation window."""
+        if not self.can_teach:
+            mend = "Bring a longer log, or leave the choice of ranker open"
+            raise InputError(f"The log has too few events over time to train and validate {learner.title}. {mend}.")
+        if not any(learner == tried for tried, _ in self._trials):
+            lessons = Examples.joined([replay.lessons for replay in self.earlier])
+            self._trials.append((learner, self.course.trial(learner, lessons, self.held_out)))
+        return next(trial for tried, trial in self._trials if learner == tried)
+
+    def finished(self, trial: Trial) -> Ranker:
+        """Refitted on every window."""
+        test, replays = self.backtests[-1], [*(self.earlier if trial.learner else ()), self.held_out, self.latest]
+        ranker = self.course.refitted(trial, replays)
+        if self.task.impressions or not len(test.choices):
+            return ranker
+        return with_remote_shifts(ranker, replace(self.at_test, arrangers=()), test, self.budget.tuning // 4)
+
+    def distilled(self, student: Student, ranker: Ranker, final: bool) -> tuple[Student, Ranker]:
+        """The student, settled, and its pre-ranker: from the validation window's requests, or finally the test's."""
+        late = final and len(self.backtests[-1].choices) >= LEAST_REQUESTS
+        funnel, backtest = (self.at_test, self.backtests[-1]) if late else (self.at_validation, self.backtests[-2])
+        funnel = replace(funnel, ranker=ranker, arrangers=())
+        return student.distilled(tuition(funnel, backtest, self.budget.lists, self.settings.seed, self.progress))
+
+
+def _for_rows(settings: Settings) -> Settings:
+    for name in FOR_FEEDS:
+        if getattr(settings, name) not in (None, [], NONE, [NONE]):
+            raise InputError(f"Rows with no user or item make no feeds, so {name} has nothing to act on. Remove it.")
+    if settings.ranker == NONE:
+        raise InputError(
+            "Rows with no user or item can only be scored, which needs a ranker. Name one, or leave it open."
+        )
+    return settings.overridden(recall=[])
