@@ -81,7 +81,7 @@ def test_the_frontier_is_listed_and_plotted(cli, tmp_path):
     done = cli("compare", "events.csv", *flags)
     assert ("Fairest on validation" in done.stdout, "Change from 0.98 / 0" in done.stdout) == (True, True), done.stderr
     texts = list(ElementTree.parse(tmp_path / "frontier.svg").getroot().itertext())
-    assert "Least shares of the loss, click / $like<$" in texts
+    assert "Least shares, click / $like<$" in texts
     assert sum("fairest" in text for text in texts) == 1
 
 

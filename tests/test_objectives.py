@@ -103,7 +103,7 @@ def test_a_late_label_is_waited_for_so_its_rate_is_true():
 
 
 def test_a_wait_finds_impressions_further_back_than_a_day():
-    model = train(late_purchases(3, request_ids=False), ranker="none", wait_days={"purchase": 3})
+    model = train(late_purchases(3, request_ids=False), ranker="none")
     assert mean_chance(model) == pytest.approx(0.1, rel=0.08)
     with pytest.raises(sw.InputError, match="nothing to measure"):
         train(late_purchases(3), wait_days={"purchase": 30})
@@ -137,9 +137,33 @@ def test_an_amount_is_predicted_as_its_mean(ranker, labels):
     assert len(model.recommend("u1")) == 10
 
 
+def test_a_stream_may_hold_an_amount_in_a_column():
+    rows = watched().assign(request_id=lambda rows: rows.index // 5)
+    clicks = rows[rows.click == 1].assign(action="click", time=rows.time + 5)
+    stream = pd.concat([rows.assign(action="impression", watch_time=None), clicks]).drop(columns="click")
+    predicted = train(stream, labels=["click", "watch_time"]).score(watched(1).drop(columns="time")).to_pandas()
+    assert predicted.mean().tolist() == pytest.approx([0.15, clicks.watch_time.sum() / len(rows)], rel=0.2)
+
+
 def test_an_amount_is_no_sign_of_interest():
     past = logs.past_from(watched(), labels=["click", "watch_time"])
     assert len(past.engagements()) == watched().click.sum()
+
+
+def test_only_a_valued_action_beside_impressions_is_an_amount():
+    events = logs.purchases(50).assign(action=np.resize(["watch_time"] * 9 + ["like"], 700), value=30)
+    model = train(events, ranker="none")
+    model.observe("visitor", "i1", "watch_time", value=5)
+    assert model.recommend("visitor").notes == []
+    assert len(model.past.engagements()) == 701
+    rows = logs.impression_rows(50).assign(played_30_seconds=np.resize(["yes", "no"], 250))
+    assert len(logs.past_from(rows, labels="played_30_seconds").engagements()) == 125
+
+
+def test_a_value_keeps_a_ranker_and_an_arm_may_rank_the_whole_longlist():
+    assert train(logs.impression_rows(signal=False), value="like").funnel.ranks
+    arms = {"all": {"shortlist": 500}, "cut": {"preranker": "two-tower"}}
+    assert train(logs.impression_rows(600), experiment={"name": "cuts", "arms": arms}).arms.funnels["cut"].preranker
 
 
 def removed(events, labels=("click",), **noise):
@@ -150,10 +174,11 @@ def removed(events, labels=("click",), **noise):
 def test_duplicates_and_bots_are_removed_and_counted():
     rows = logs.impression_rows(2_000).drop_duplicates(["user", "item", "time"])
     clicker = rows[:150].assign(user="clicker", click=1)
-    crawler = rows[:130].assign(user="crawler", click=0, time=logs.START // 60 * 60 + np.arange(130) * 0.4)
-    assert removed(rows) == {}
+    crawler = rows[:1_900].assign(user="crawler", click=0, time=logs.START // 3_600 * 3_600 + np.arange(1_900))
+    scroller = rows[:150].assign(user="scroller", time=logs.START + np.arange(150) / 100)
+    assert removed(pd.concat([rows, scroller])) == {}
     noisy = pd.concat([rows, rows[:40], clicker, crawler])
-    assert removed(noisy) == {"duplicates": 40, "shown to bots": 280}
+    assert removed(noisy) == {"duplicates": 40, "shown to bots": 2_050}
     assert removed(noisy, duplicates=False, bots=False) == {}
     assert removed(rows.assign(time=rows.time // DAY * DAY)) == {}, "an item may well be shown twice on one date"
 
@@ -182,15 +207,17 @@ def test_a_weight_column_makes_rows_count_more():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"ranker": {"use": "mmoe", "body": "gbdt"}}, "subclass of Preset"),
-        ({"ranker": {"use": "mmoe", "body": "ple"}}, "is a head"),
+        ({"ranker": {"use": "mmoe", "body": "gbdt"}}, "nothing for a head"),
+        ({"ranker": {"use": "mmoe", "body": "ple"}}, "nothing for a head"),
         ({"ranker": {"use": "mmoe", "body": {"use": "dcn", "epochs": 3}}}, "not to its body"),
         ({"ranker": {"use": "dnn", "pareto": {"click": 0.7, "like": 0.7}}}, "more than 1"),
         ({"ranker": {"use": "dnn", "weights": {"cart": 2}}}, 'no label to weigh "cart"'),
         ({"ranker": {"use": "dnn", "batch": 60_000}}, "50000"),
         ({"ranker": {"use": "enas", "structure": [["mlp", 0, 1]]}}, "can read only"),
         ({"value": "click * price"}, 'no label or item number to value "price"'),
+        ({"value": "click / 0"}, "the same for every item"),
         ({"wait_days": {"cart": 1}}, "no label to wait for"),
+        ({"ranker": {"use": "deepfm", "optimiser": "sgd", "learning_rate": 1e4}}, "Lower its learning_rate"),
         ({"preranker": "cold", "ranker": "none"}, "learns from the ranker"),
         ({"preranker": "cold", "longlist": 50}, "Make longlist the larger"),
     ],

@@ -64,6 +64,35 @@ def test_a_table_sorted_by_its_label_is_shuffled():
     assert report["probabilities"]["label"]["gbdt"]["auc"]["value"] > 0.78
 
 
+def test_a_table_sorted_by_an_amount_is_shuffled_and_its_giveaway_left_out():
+    rows = table().assign(revenue=lambda rows: rows.label * (10 + rows.index / 8_000)).sort_values("revenue")
+    model = train(rows.rename(columns={"label": "paid"}), labels="revenue")
+    assert "paid" in model.report["data"]["events"]["left_out"]
+    assert model.score(table(seed=1))["revenue"].to_numpy().mean() == pytest.approx(rows.revenue.mean(), rel=0.1)
+
+
+def test_an_unwanted_label_is_learnt_and_rows_of_no_weight_are_passed_over():
+    rows = table().rename(columns={"label": "is_cancelled"}).assign(sample_weight=np.arange(8_000) < 6_000)
+    assert len(train(rows.astype({"sample_weight": int}), labels="is_cancelled", ranker="gbdt").score(rows)) == 8_000
+    assert len(set(train(table(), ranker="none").score(rows)["label"].to_pylist())) == 1
+
+
+def test_a_table_as_pandas_saves_it_gives_the_clean_ones_result(tmp_path):
+    rows = table().assign(title=np.resize(["a b c", "d e f"], 8_000), code=np.arange(8_000) % 7)
+    pd.concat([rows, rows[:500].assign(label=None)]).to_csv(tmp_path / "rows.csv")
+    data = sw.load(tmp_path / "rows.csv")
+    assert (data.summary["events"]["dropped"], list(data.summary["events"]["left_out"])) == (
+        {"no label": 500},
+        ["column 1"],
+    )
+    assert data.scene == {"I1": "number"} | dict.fromkeys(["C1", "C2", "title", "code"], "category")
+    model = train(rows.assign(label=rows.label * (rows.code > 2)))
+    rows[:8].assign(code=rows.code[:7]).to_csv(tmp_path / "asked.csv")  # whose blank makes every code a decimal
+    assert model.score(tmp_path / "asked.csv")[:7].to_pylist() == model.score(rows[:7]).to_pylist()
+    with pytest.raises(sw.InputError, match='"12 kg" in "I1" is not a number'):
+        sw.load(rows.assign(I1=["12 kg", *rows.I1[1:]]))
+
+
 def test_one_missing_id_is_an_error_until_the_user_says_that_there_is_none():
     rows = table().assign(item=np.arange(8_000) % 9, shop=np.arange(8_000) % 5)
     with pytest.raises(sw.InputError, match="--column user="):

@@ -102,7 +102,7 @@ def compare(
     comparisons.show(comparisons.run(data, settings, stages, frontier, plot), json)
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True})  # a formula may start with a minus
 def revalue(
     directory: Model,
     value: Annotated[str, Argument(metavar="FORMULA", help='Such as "click + 5 * purchase".')],

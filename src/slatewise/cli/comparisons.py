@@ -40,7 +40,7 @@ def show(board: Mapping[str, Any], as_json: bool) -> None:
         return
     rows, reference = board["rows"], board["reference"]
     names = [name for name in rows[0]["figures"] if "between" in board or not name.startswith("log loss")]
-    print("On the test window, with 95% intervals over users")
+    print("On the test window, with 95% intervals")
     display.grid(
         {row["name"]: {name: shown(row["figures"][name], ".4f") for name in names} | _costs(row) for row in rows}
     )

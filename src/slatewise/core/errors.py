@@ -40,7 +40,7 @@ def findings(errors: Sequence[Any]) -> str:
     for error in errors[:20]:
         path = takewhile(lambda part: not _UNION_MEMBER.search(part), map(str, error["loc"]))
         cause = "unknown key; remove or respell it" if error["type"] == "extra_forbidden" else error["msg"]
-        causes.setdefault(".".join(part[:80] for part in path), cause.removeprefix("Value error, "))
+        causes.setdefault(".".join(part[:80] for part in path), cause.removeprefix("Value error, ").removesuffix("."))
     line = "; ".join(f"{place}: {cause}" if place else cause for place, cause in list(causes.items())[:5])
     return line.encode(errors="replace").decode()
 

@@ -74,7 +74,7 @@ class Noise(Section):
 
 
 Depth = Annotated[int, Field(ge=1, le=10_000)]
-Value = dict[str, FiniteFloat] | Annotated[str, Field(max_length=300)]  # weights by label, or a formula
+Value = Annotated[str, Field(max_length=300)] | dict[str, FiniteFloat]  # a formula, or weights by label
 Title = Annotated[str, Field(min_length=1, max_length=100)]
 
 

@@ -69,6 +69,16 @@ def describe(table: Table, name: str, time_format: str | None = None, kind: Kind
     return Described(kind, text)
 
 
+def feature_kind(table: Table, name: str) -> Kind:
+    """For a column of lone rows, whose text has no affinity to feed, and where a stray word must not cost a number."""
+    if (kind := _kind(table, name)) not in ("text", "category"):
+        return kind
+    cells = distinct_cells(table.columns[name])[0].drop_null()
+    numbers = share_matching(cells, r"^-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]?\d+)?$")
+    coded = _CATEGORY_WORDS.intersection(names.words(name)[-1:])
+    return "number" if len(cells) > 20 and numbers > 0.95 and not coded else "category"
+
+
 def _is_true_or_false(column: Column) -> bool:
     return not is_number(column) and share_matching(distinct_cells(column)[0], "(?i)^(true|false)$") == 1
 

@@ -47,6 +47,11 @@ def distinct_cells(column: Column) -> tuple[Column, Any]:
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), BLANKS), None, cells), encoded.indices.to_numpy()
 
 
+def blank_cells(column: Column) -> Mask:
+    cells, rows = distinct_cells(column)
+    return np.asarray(mask_of(cells.is_null())[rows])
+
+
 def share_matching(cells: Column, pattern: str) -> float:
     """Of the cells that are not null; 0 if all are."""
     return float(pc.mean(pc.match_substring_regex(cells, pattern)).as_py() or 0)
@@ -83,7 +88,7 @@ def as_numbers(table: Table, name: str) -> Doubles:
     numbers = numbers_if_any(table, name)
     if isinstance(numbers, int):
         cell = table.columns[name][numbers]
-        mend = f"Correct it, or leave the column out with --column ignore={name}"
+        mend = f"Correct it; or, in training, leave the column out with --column ignore={name}"
         raise table.error(numbers, f'"{cell}" in "{name}" is not a number. {mend}.')
     return numbers
 

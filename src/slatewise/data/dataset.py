@@ -128,7 +128,7 @@ def load(
     for role, other in others.items():
         read = read_catalogue(other, role, roles[role][0], log.events[role], settings)
         catalogues[role], summary[f"{role}s"] = read
-    resolved = {"columns": roles | settings.columns, "labels": log.labels}
+    resolved = {"columns": roles | settings.columns, "labels": log.labels, "actions": settings.actions | log.renames}
     return Dataset(
         events=log.events,
         items=catalogues["item"].stating(*log.item_rows),

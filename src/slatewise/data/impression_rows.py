@@ -33,7 +33,6 @@ def with_column(table: Any, name: str, values: Any) -> Any:
 
 
 def as_events(rows: Any, flags: dict[str, Mask], amounts: dict[str, Column], notes: list[str]) -> Any:
-    """An amount above zero is an event with that value."""
     shown_at = rows["time"].to_numpy()
     if "request" not in rows.column_names:
         users = ranks(rows["user"])
@@ -49,12 +48,18 @@ def as_events(rows: Any, flags: dict[str, Mask], amounts: dict[str, Column], not
         order, again = np.lexsort([*outcomes, shown]), np.empty(len(rows), np.int64)
         again[order] = count_within(shown[order])
         rows = rows.append_column("request", pa.array(group_numbers([*moment, again])).cast(pa.string()))
-    if amounts and "value" not in rows.column_names:
-        rows = rows.append_column("value", pa.nulls(len(rows), pa.float64()))
     parts = {IMPRESSION: with_column(rows, "time", pa.array(shown_at))}
     parts |= {label: rows.filter(happened) for label, happened in flags.items()}
-    parts |= {label: with_column(rows, "value", own).filter(pc.greater(own, 0)) for label, own in amounts.items()}
-    return pa.concat_tables(with_column(part, "action", pa.repeat(name, len(part))) for name, part in parts.items())
+    return pa.concat_tables([*(named(part, name) for name, part in parts.items()), *measured(rows, amounts)])
+
+
+def measured(rows: Any, amounts: dict[str, Column]) -> list[Any]:
+    """For each amount, an event with that value wherever it is above zero."""
+    return [named(with_column(rows, "value", own).filter(pc.greater(own, 0)), name) for name, own in amounts.items()]
+
+
+def named(rows: Any, action: str) -> Any:
+    return with_column(rows, "action", pa.repeat(action, len(rows)))
 
 
 def _page_times(users: Array, times: Ints, acted: Mask, notes: list[str]) -> Ints:

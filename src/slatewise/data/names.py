@@ -103,6 +103,7 @@ _UNWANTED = _names(
 )
 _MEASURES = _names("time duration dwell seconds secs ms minutes revenue amount spend gmv")
 _MEASURES |= _names("watch play dwell view read stay", ("time", "duration"))
+_YES_OR_NO = r"^(is|has|was) |\b\d+ \w+$|\b(first|on|in|full|part|next|real) time$"  # such as played_30_seconds
 _OUTCOMES = _names("click like purchase buy conversion convert cart addtocart follow share")
 _PURCHASES = _names("purchase purchased buy bought conversion convert order ordered transaction")
 _KNOWN = _SHOWN | _UNWANTED | _OUTCOMES | _names("view play watch")
@@ -124,7 +125,7 @@ def stem(action: str) -> str:
 def meaning(action: str) -> Meaning:
     """Read from the words of its name. An unfamiliar action is a sign of interest."""
     roots = {stem(action), *map(_root, words(action))}
-    if _MEASURES.intersection(words(action)[-1:]):
+    if _MEASURES.intersection(words(action)[-1:]) and not re.search(_YES_OR_NO, " ".join(words(action))):
         return Meaning.MEASURED
     if roots & _UNWANTED:
         return Meaning.UNWANTED
@@ -155,4 +156,4 @@ def is_action(cell: str) -> bool:
     return any(_root(word) in _KNOWN for word in (plain(cell), *words(cell)))
 
 
-HEADINGS = frozenset({"id"}).union(*(names for tiers in ROLES.values() for names in tiers), ATTRIBUTES, TAGS)
+HEADINGS = frozenset({"id", "label"}).union(*(names for tiers in ROLES.values() for names in tiers), ATTRIBUTES, TAGS)

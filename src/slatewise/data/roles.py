@@ -1,5 +1,6 @@
 """Deciding what each column of an event table is."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from slatewise.data.times import holds_dates, holds_epochs, is_clock_only, is_sm
 from slatewise.data.vocabulary import ranks
 
 SEVERAL = ("context", "category", "attribute", "ignore")
+_NUMBERING = re.compile(r"(?i)(|column 1|unnamed: \d+|index|id|row[ _]?(id|number)?)$")
 IDS = ("user", "item")
 OF_ROWS = ("time", "slot", "weight")  # the roles that a table has even with no users or items
 
@@ -86,9 +88,10 @@ def assign_roles(table: Table, given: Mapping[str, Sequence[str]], labels: Seque
     if "time" not in given and not columns["time"]:
         ids = [*columns["user"], *columns["item"]]
         columns["time"] = _only(table, "time", [name for name in free() if _holds_times(table, name, ids)])
+    flagged = [name for name in label_columns if not names.is_measure(name)]  # a stream may have amounts in columns
     if "action" not in given and not columns["action"] and not label_columns:
         columns["action"] = _only(table, "action", [name for name in free() if _holds_actions(table, name)])
-    if columns["action"] and label_columns:
+    if columns["action"] and flagged:
         mend = f"Name actions with --label, or pass --column ignore={columns['action'][0]}"
         raise InputError(f"{table.name} has both an action column and label columns. {mend}.")
     if not columns["action"]:
@@ -120,6 +123,9 @@ def _of_rows(table: Table, given: dict[str, list[str]], found: list[str], labels
             columns["context" if role in ("value", "quantity", "price", "attribute") else "category"] += chosen
     free = [column for column in free if column not in found]
     left_out = {name: _why_left_out(table, name) for name in free if names.is_outcome(name) or names.is_measure(name)}
+    left_out |= {
+        name: f"it numbers the rows; to use it, pass --column context={name}" for name in free if _NUMBERING.match(name)
+    }
     ids = table.named(names.ROLES["user"][0] | names.ROLES["item"][0])
     for name in (name for name in free if name not in left_out):
         columns["category" if name in ids else "context"] += [name]

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from slatewise.core.arrays import Array, Doubles, as_codes
 from slatewise.core.ragged import Sparse, lengths_of, offsets_of
@@ -34,6 +35,10 @@ class Domain:
         if self.numeric:
             return np.array(column.to_numpy(zero_copy_only=False), np.float64)
         codes = self.values.encode(column)
+        for spelt in (r"\1", r"\1.0") if (codes < 0).sum() > column.null_count else ():
+            # One blank makes pandas write a whole column of codes as 3.0.
+            respelt = pc.replace_substring_regex(column, r"^(-?\d+)(\.0)?$", spelt)
+            codes = np.where(codes < 0, self.values.encode(respelt), codes)
         return np.where(codes < 0, np.nan, codes)
 
     def encode(self, value: Any, add: bool = False) -> float:

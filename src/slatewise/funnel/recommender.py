@@ -79,6 +79,7 @@ class Recommender:
 
     def revalued(self, value: Value) -> "Recommender":
         """The same model with another value, and the same live events. Save it to publish it."""
+        self.check_feeds()
         return Recommender(self.trained.revalued(_ask(value=value).value or {}), self.journal, self.served)
 
     @property

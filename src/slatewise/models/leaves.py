@@ -7,6 +7,7 @@ from slatewise.core.arrays import Codes
 from slatewise.features.table import Examples
 from slatewise.models.interaction import LogisticRegression
 from slatewise.nn.inputs import Shape
+from slatewise.nn.losses import LossName
 from slatewise.nn.ranking import Labelled
 from slatewise.nn.trainer import CHECKS, seeded
 from slatewise.rank.encoding import Encoded, Side
@@ -23,6 +24,7 @@ class GbdtLr(Gbdt):
     trees: int = Field(200, ge=1, description="The most; validation decides.")
     learning_rate: float = Field(0.1, gt=0, description="Of the trees.")
     epochs: int = Field(6, ge=1, description="Of the regression, at most.")
+    loss: LossName = Field("cross-entropy", description="Of the regression.")
 
     def by_list(self, lesson: Lesson) -> bool:
         return False
@@ -47,16 +49,16 @@ class GbdtLr(Gbdt):
     ) -> tuple[list[float], int]:
         """A weight for every leaf, with the intercept in the first tree's; and the best round."""
 
-        def labelled(examples: Examples) -> Labelled:
-            matrix, count = ranker.matrix(examples.features, examples.slots), len(examples)
-            leaves = ranker.boosters[label][0].predict(matrix, pred_leaf=True).reshape(count, -1) + firsts[:-1]
-            none = np.zeros((count, 0), np.float32)
-            encoded = Encoded(
-                np.arange(count + 1), Side(none.astype(np.int32), none), Side(leaves.astype(np.int32), none)
-            )
-            return Labelled(encoded, examples.labels[:, [label]], examples.counts[:, [label]])
+        linear = LogisticRegression(loss=self.loss, precision="fp32", learning_rate=0.05 / (len(firsts) + 20))
 
-        linear = LogisticRegression(precision="fp32", learning_rate=0.05 / (len(firsts) + 20))
+        def labelled(examples: Examples) -> Labelled:
+            matrix, offsets = ranker.matrix(examples.features, examples.slots), examples.features.offsets
+            leaves = ranker.boosters[label][0].predict(matrix, pred_leaf=True).reshape(len(matrix), -1) + firsts[:-1]
+            tables = np.zeros((len(offsets) - 1, 0)), leaves
+            sides = (Side(rows.astype(np.int32), np.zeros((len(rows), 0), np.float32)) for rows in tables)
+            answers = examples.labels[:, [label]], examples.counts[:, [label]]
+            return Labelled(Encoded(offsets, *sides), *answers, lists=linear.lists(examples.features))
+
         with seeded(lesson.seed) as random:
             data, rate = labelled(lesson.examples), {"label": float(lesson.examples.rates[label])}
             trainer = linear.trainer(Shape(0, 0, 0, 0, 0, 1, 1), int(firsts[-1]), rate, random)

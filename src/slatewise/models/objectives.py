@@ -8,17 +8,15 @@ from pydantic import Field, model_validator
 from torch import nn
 
 from slatewise.core.errors import InputError, quoted
-from slatewise.core.registry import build
+from slatewise.core.registry import build, find
 from slatewise.core.settings import Spec
 from slatewise.data.names import is_measure
-from slatewise.features.table import FeatureTable
 from slatewise.models.interaction import Uncrossed
 from slatewise.nn import heads
 from slatewise.nn.blocks import SplitLinear
 from slatewise.nn.inputs import Shape
 from slatewise.nn.preset import Layers, Preset
-from slatewise.rank.encoding import Encoder
-from slatewise.rank.ranker import Lesson
+from slatewise.rank.ranker import Learner, Lesson
 from slatewise.rank.value import by_label, label_named
 
 FOLLOWING = 0.95  # of a label's positives must have another, for it to be taken as following that one
@@ -36,15 +34,15 @@ class Headed(Uncrossed):
             return None
         if misplaced := [name for name in self.body if name in Preset.model_fields]:
             raise ValueError(f"give {quoted(misplaced)} to {self.title} itself, and not to its body")
+        kind = find(Learner, self.body["use"])
+        if not (issubclass(kind, Preset) and kind.embeds) or issubclass(kind, Headed):
+            raise ValueError(f"{self.body['use']} makes nothing for a head to share. Name a body such as dcn-v2")
         shared = self.model_fields_set & set(Preset.model_fields)
-        if isinstance(body := build(Preset, self.body | {name: getattr(self, name) for name in shared}), Headed):
-            raise ValueError(f"{body.title} is a head. Name a body such as dcn-v2")
-        return body
+        return build(Preset, self.body | {name: getattr(self, name) for name in shared})
 
     @model_validator(mode="after")
     def _has_a_body(self) -> Self:
-        if self._body and not self._body.embeds:
-            raise ValueError(f"{self._body.title} makes nothing for a head to share. Name a body such as dcn-v2")
+        self.body_of()
         return self
 
     def settled(self, lesson: Lesson) -> Self:
@@ -54,14 +52,11 @@ class Headed(Uncrossed):
         shared = {name: own.pop(name, None) for name in Preset.model_fields}
         return self.changed(body=self.body | own, **shared)
 
-    def encoder(self, features: FeatureTable) -> Encoder:
-        return self._body.encoder(features) if self._body else super().encoder(features)
-
-    def shape(self, encoder: Encoder, labels: int) -> Shape:
-        return self._body.shape(encoder, labels) if self._body else super().shape(encoder, labels)
+    def body_of(self) -> Preset:
+        return self._body or self
 
     def blocks(self, shape: Shape) -> list[nn.Module]:
-        return list(self._body.blocks(shape)) if self._body else [SplitLinear(shape, shape.outputs)]
+        return [SplitLinear(shape, shape.outputs)]
 
 
 class SharedBottom(Headed):

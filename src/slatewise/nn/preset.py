@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -66,6 +67,10 @@ class Preset(Learner):
     def blocks(self, shape: Shape) -> Sequence[torch.nn.Module]:
         """Modules from `Inputs` to `[candidates, shape.outputs]`, which the network adds up."""
 
+    def body_of(self) -> "Preset":
+        """The preset that makes its encoder, shape and blocks: itself, unless it is a head over another."""
+        return self
+
     def head(self, labels: list[str]) -> Head:
         return Head(len(labels))
 
@@ -94,8 +99,9 @@ class Preset(Learner):
         """`rows` is the size of the embedding table, and `rates` holds each label's mean."""
         torch.manual_seed(int(random.integers(2**31)))
         head, bounds = self.head(list(rates)), by_label(self.pareto or {}, rates, "bound")
+        blocks = self.body_of().blocks(shape._replace(outputs=head.size))
         network = Network(
-            self.blocks(shape._replace(outputs=head.size)),
+            blocks,
             head,
             torch.tensor([*rates.values()]),
             slots,
@@ -108,18 +114,28 @@ class Preset(Learner):
     def rates(self, examples: Examples) -> Floats:
         return examples.rates
 
+    def lists(self, features: FeatureTable) -> tuple[Ints, Ints] | None:
+        """Where most pages hold one item, a user's pages are one list; and with no users, any few rows are."""
+        lengths = lengths_of(features.offsets)
+        if self.loss not in BY_LIST or (lengths == 1).sum() < len(features) / 2:
+            return None
+        users = features.request.get("user", np.arange(len(lengths)) // STRANGERS_IN_A_LIST)
+        order = users.argsort(kind="stable")
+        return np.append(np.flatnonzero(run_starts(users[order])), len(order)), order
+
     def labelled(self, encoder: Encoder, examples: Examples) -> Labelled:
-        lists = _lists(examples.features) if self.loss in BY_LIST else None
+        lists = self.lists(examples.features)
         return Labelled(encoder.encode(examples.features), examples.labels, examples.weights, examples.slots, lists)
 
     def prepared(self, lesson: Lesson, random: np.random.Generator) -> tuple[Ranking, Encoder, Labelled]:
-        examples, encoder = lesson.examples, self.encoder(lesson.examples.features)
+        examples, body = lesson.examples, self.body_of()
+        encoder = body.encoder(examples.features)
         rates = dict(zip(lesson.value, self.rates(examples).tolist(), strict=True))
-        shape, data = self.shape(encoder, len(rates)), self.labelled(encoder, examples)
+        shape, data = body.shape(encoder, len(rates)), self.labelled(encoder, examples)
         trainer = self.trainer(shape, encoder.size, rates, random, examples.slots is not None)
         # Counts and rates say what is known of a rare value. A lone row has none, and only its embedding can.
         caution = CAUTION * (not lesson.plan.rows) if self.caution is None else self.caution
-        trainer.table.suit(caution, self.apart, *(side.rows for side in data.encoded[1:]))
+        trainer.table.suit(caution, body.apart, *(side.rows for side in data.encoded[1:]))
         return trainer, encoder, data
 
     def batch_for(self, lesson: Lesson) -> int:
@@ -154,14 +170,6 @@ def _usual_crosses(features: FeatureTable) -> list[tuple[str, ...]]:
     )
     theirs = [name for name in categories if name in features.candidate]
     pairs: list[tuple[str, ...]] = [(first, second) for first in ours for second in theirs]
+    if not features.request:  # lone rows: the smallest categories, with each other
+        pairs = list(combinations(sorted(theirs, key=lambda name: features.candidate[name].max(initial=0))[:5], 2))
     return pairs[:MOST_CROSSES] + ([AROUND_HOME] if AROUND_HOME[0] in features.candidate else [])
-
-
-def _lists(features: FeatureTable) -> tuple[Ints, Ints] | None:
-    """Where most pages hold one item, a user's pages are one list; and with no users, any few rows are."""
-    lengths = lengths_of(features.offsets)
-    if (lengths == 1).sum() < len(features) / 2:
-        return None
-    users = features.request.get("user", np.arange(len(lengths)) // STRANGERS_IN_A_LIST)
-    order = users.argsort(kind="stable")
-    return np.append(np.flatnonzero(run_starts(users[order])), len(order)), order

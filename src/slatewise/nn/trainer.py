@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from slatewise.core.arrays import Codes, Ints
+from slatewise.core.errors import InputError
 from slatewise.core.progress import SILENT, Progress
 from slatewise.nn.embedding import Gradient, Table
 from slatewise.nn.optimisers import for_layers
@@ -149,6 +150,8 @@ class Trainer(ABC, Generic[Data]):
         if best_state:
             self.network.load_state_dict(best_state[0])
             self.table.weights = best_state[1]
+        if not (all(weight.isfinite().all() for weight in self._weights) and np.isfinite(self.table.weights).all()):
+            raise InputError(f"{title or 'Training'} diverged. Lower its learning_rate.")
         return best_round
 
     def fit_holding_out(self, part: Callable[[Ints], Data], count: int, epochs: int, batch_size: int) -> None:

@@ -1,5 +1,6 @@
 """Rankers: scorers that predict each label from features, and the learners that make them."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -97,14 +98,20 @@ class Ranker(Scorer):
     def revalued(self, value: Value, past: Past) -> Self:
         """With a formula for its value, or with other weights for some labels. What it has loaded stays loaded."""
         if not isinstance(value, str):
-            if self.formula is not None and len(value) < len(self.value):
-                raise InputError(f'The value is the formula "{self.formula}". Give a formula, or weigh every label.')
             return self.model_copy(update={"value": self.value | by_label(value, self.value, "value"), "formula": None})
         numbers = [name for name in self.plan.item_attributes if past.item_attributes[name].domain.kind == "number"]
         for name in parsed(value).names:
             if not (label_named(name, self.value) or attribute_named(name, numbers)):
-                raise unknown("label or item number to value", name, [*self.value, *numbers])
-        return self.model_copy(update={"formula": value})
+                raise unknown(
+                    "label or item number to value",
+                    name,
+                    (re.sub(r"\W+", "_", known) for known in (*self.value, *numbers)),
+                )
+        probes = np.random.default_rng(0).uniform(0.01, 1, (len(self.value) + 1, 64)).astype(np.float32)
+        changed = self.model_copy(update={"formula": value})
+        if not np.ptp(changed.worth(probes[1:].T, lambda _: 10 * probes[0])):
+            raise InputError(f'The value "{value}" comes out the same for every item. Check its arithmetic.')
+        return changed
 
     def pursuing(self, other: "Ranker") -> Self:
         """With the other's value."""

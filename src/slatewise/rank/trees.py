@@ -109,7 +109,7 @@ class Gbdt(Learner):
         for label in lesson.progress.track(range(len(lesson.value)), f"Training {self.name}"):
             for rows, examples in [(training, lesson.examples), *held_out]:
                 rows.set_label(np.ascontiguousarray(examples.labels[:, label]))
-                rows.set_field("weight", np.ascontiguousarray(examples.counts[:, label]))
+                rows.set_field("weight", examples.counts[:, label] + np.float32(1e-12))  # it refuses a sum of 0
             booster = lightgbm.train(
                 options,
                 training,

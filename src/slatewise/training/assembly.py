@@ -44,7 +44,7 @@ def task_of(data: Dataset, past: Past, test_start: int, notes: list[str]) -> Tas
     def count(signal: str) -> int:
         return int(past.signal(signal, past.events.base).sum())
 
-    if not count("engaged"):
+    if not (count("engaged") or data.rows):
         cause = f"{quoted(data.labels)} is never 1" if data.labels else f"its actions are {quoted(past.actions.names)}"
         raise InputError(f"The log shows no sign of interest to learn from: {cause}. Add clicks or purchases.")
     shown = count("shown")
@@ -59,6 +59,8 @@ def task_of(data: Dataset, past: Past, test_start: int, notes: list[str]) -> Tas
             if shown
             else "The log has no impressions, so the ranker learns from what recall would have offered."
         )
+    if not impressions and "weight" in past.events.base.columns:
+        notes.append("The weight column is not used: it weighs impressions.")
     units = {}
     for label in measures:
         amounts = past.signal(f"value:{label}", past.events.base)
@@ -102,7 +104,7 @@ def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, note
     arrangers += [build(Arranger if ":" in layout["use"] else Layout, layout)] if layout != NONE else []
     if settings.reranker != NONE and isinstance(arrangers[0], Layout):
         raise InputError(f"{arrangers[0].title} is a layout. Name it with --layout, not as the reranker.")
-    if preranks(settings) and settings.longlist <= settings.shortlist:
+    if settings.preranker != NONE and settings.longlist <= settings.shortlist:
         raise InputError("A pre-ranker cuts the longlist to the shortlist. Make longlist the larger, or drop it.")
     funnel = Funnel(
         sources=sources,

@@ -34,9 +34,9 @@ def compare(data: Dataset, config: Config = None, *, progress: bool = True, **se
     each = {title: _with(common, stage, spec) for title, spec in entries.items()}
     if stage == "preranker":  # so that the ranker is taught on longlists
         common = next((own for own in each.values() if own.preranker != NONE), common)
-    elif stage != "recall":
-        common = common.overridden(preranker=NONE)
-    study = Study(data, common, Progress() if progress else SILENT)
+    unused = stage != "preranker" and common.preranker != NONE
+    study = Study(data, common.overridden(preranker=NONE if unused else None), Progress() if progress else SILENT)
+    study.notes += ["The pre-ranker plays no part in this comparison."] * unused
     return leaderboard(study, stage, each)
 
 
@@ -44,11 +44,12 @@ def leaderboard(study: Study, stage: str, each: Mapping[str, Settings]) -> dict[
     """Best first. Each entry's figures stand beside their paired difference from the first that was named."""
     if study.data.rows and stage != "ranker":
         raise InputError("Rows with no user or item make no feeds. Compare rankers on them.")
+    each = {title: own if stage == "preranker" else own.overridden(preranker=NONE) for title, own in each.items()}
     for own in each.values():  # a mistake in the last entry is reported before the first is trained
         learners_of(own, study.budget, study.labels), student_of(own)
         if not study.data.rows:
             assemble(own, study.budget, study.past, study.whole.repeats, [])
-    if not (study.validates and len(study.backtests[-1].choices)):
+    if not (study.validates and (study.data.rows or len(study.backtests[-1].choices))):
         raise InputError("Too little happens late in the log to validate and test on. Bring a longer log.")
     study.announce()
     enter = getattr(Entrants(study), stage)
@@ -96,7 +97,7 @@ def _compared(named: Mapping[str, Mapping[str, Any]]) -> str:
         raise InputError(f"Compare one stage at a time: {quoted(several)} each have several entries.")
     if not named or not all(named.values()):
         raise InputError("Name what to compare, as in --ranker lr,gbdt,deepfm; or --recall, --preranker or --reranker.")
-    return (several or list(named))[-1]
+    return several[0] if several else max(named, key=["recall", "ranker", "preranker", "reranker"].index)
 
 
 def _with(common: Settings, stage: str, entry: dict[str, Any]) -> Settings:

@@ -63,14 +63,11 @@ def plot(board: dict[str, Any], path: Path) -> None:
     with rc_context({"text.parse_math": False, "svg.fonttype": "none", "axes.formatter.useoffset": False}):
         figure = Figure((7, 5), layout="constrained")
         axes = figure.subplots()
-        axes.plot(*efficient[efficient[:, 0].argsort()].T, color="#2f6f8f")
-        axes.scatter(losses[:, 0], losses[:, 1], color="#2f6f8f")
-        for row, point in zip(board["rows"], losses, strict=True):
-            fairest = row["name"] == board["fairest"]
-            text = row["name"] + ", fairest" * fairest
-            axes.annotate(text, point, (6, 6), textcoords="offset points", weight="bold" if fairest else "normal")
-        axes.margins(0.15)
-        axes.set_title(f"Least shares of the loss, {first} / {second}")
-        axes.set_xlabel(f"{first}: validation log loss over that of its mean (lower is better)")
-        axes.set_ylabel(f"{second}: the same")
+        axes.plot(*efficient[efficient[:, 0].argsort()].T, color="#2f6f8f", label="Beaten on both by no other")
+        for row, point, marker in zip(board["rows"], losses, "os^vDP*", strict=True):
+            title = row["name"] + ", fairest" * (row["name"] == board["fairest"])
+            axes.scatter(point[0], point[1], s=70, marker=marker, zorder=2, label=title)
+        axes.legend(title=f"Least shares, {first} / {second}")
+        axes.set_title("Validation log loss, over that of predicting the mean: lower is better")
+        axes.set(xlabel=first, ylabel=second)
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

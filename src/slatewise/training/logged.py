@@ -20,7 +20,7 @@ WAITED_FOR = 0.95  # of a label's actions come within its usual wait
 
 def usual_waits(past: Past, window: Window, labels: list[str], most: int) -> dict[str, float]:
     """In days, for the labels that come later than their impressions."""
-    columns = impressions(past, window, labels, ("delay",)).items.columns
+    columns = impressions(past, window, labels, ("delay",), dict.fromkeys(labels, most)).items.columns
     delays = {label: columns[f"{label} delay"][columns[label] > 0] for label in labels}
     waits = {label: min(np.quantile(own, WAITED_FOR), most) for label, own in delays.items() if len(own)}
     return {label: float(f"{wait / DAY:.2g}") for label, wait in waits.items() if wait > 0}

@@ -6,11 +6,11 @@ import numpy as np
 
 from slatewise.core.arrays import Mask, group_numbers
 from slatewise.core.settings import Noise
-from slatewise.core.units import MINUTE, SECOND
+from slatewise.core.units import HOUR, MINUTE, SECOND
 from slatewise.features.labels import Outcomes
 from slatewise.rank.value import by_label
 
-BOT_PAGES = 120  # within one minute
+BOT_SECONDS = 1_800  # of one hour, in each of which a new page was asked for
 BOT_IMPRESSIONS, BOT_RATE, BOT_LEAD = 100, 0.95, 3  # so many seen, so many clicked, so far above the crowd's rate
 REFLEX = 3 * SECOND // 10  # nobody reads and decides this fast
 MOST_ACCIDENTS = 0.1  # of the clicks; beyond it, the short delays come from how the log was stamped
@@ -40,15 +40,16 @@ def _duplicates(pages: Outcomes, labels: Sequence[str], precise: bool) -> Mask:
 
 
 def _bots(pages: Outcomes, precise: bool) -> Mask:
-    """Users who click nearly everything where others do not, or who ask for pages faster than a person could."""
+    """Users who click nearly everything where others do not, or who keep up a pace that no person could."""
     users, clicked = pages.requests.users[pages.items.owners], pages.items.scores > 0
     shown, clicks = np.bincount(users), np.bincount(users, clicked)
     usual = (clicks.sum() - clicks) / np.maximum(shown.sum() - shown, 1)
     bots = (shown >= BOT_IMPRESSIONS) & (clicks >= np.maximum(BOT_RATE, BOT_LEAD * usual) * shown)
     if precise:
-        askers = pages.requests.users
-        minutes = group_numbers([pages.requests.times // MINUTE, askers])
-        bots[askers[np.bincount(minutes)[minutes] > BOT_PAGES]] = True
+        askers, times = pages.requests.users, pages.requests.times
+        firsts = np.unique(group_numbers([times // SECOND, askers]), return_index=True)[1]
+        hours = group_numbers([times[firsts] // HOUR, askers[firsts]])
+        bots[askers[firsts][np.bincount(hours)[hours] > BOT_SECONDS]] = True
     return np.asarray(bots[users] & (bots.sum() <= MOST_BOTS * np.count_nonzero(shown)))
 
 

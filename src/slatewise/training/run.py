@@ -48,11 +48,15 @@ class Run:
         self.findings: dict[str, Any] = {"impressions": study.task.impressions}
         self.choices: dict[str, Any] = {"ranker": NONE, "preranker": NONE}
         self._finished: dict[int, Ranker] = {}
+        if not self.learners and study.course.untaught.goal != study.task.value:
+            study.notes.append("With no ranker, the value has nothing to weigh, and the blend orders the feed.")
         study.announce()
 
     def trained(self) -> Trained:
         study, funnel = self.study, self.study.funnel
-        if study.validates or study.data.rows or self._insists:
+        if not study.validates and study.data.rows:
+            raise InputError("The table has too few rows to learn from and validate on. Bring more rows.")
+        if study.validates or self._insists:
             funnel = self._validated()
         else:
             study.note("Too few users are active late in the log to validate on, so nothing is tuned or ranked.")
@@ -72,7 +76,9 @@ class Run:
     @property
     def _insists(self) -> bool:
         """Whether there must be a ranker, even one that adds nothing."""
-        return bool(self.learners and (self.study.settings.ranker or self.student))
+        study, arms = self.study, self.variants.drafts.values()
+        needed = study.course.untaught.goal != study.task.value or any(arm.value or own for arm, *_, own in arms)
+        return bool(self.learners and (study.settings.ranker or self.student or needed))
 
     def _refitted(self, trial: Trial) -> Ranker:
         if id(trial) not in self._finished:

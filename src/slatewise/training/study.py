@@ -176,7 +176,7 @@ class Study:
     def trial(self, learner: Learner) -> Trial:
         """Taught on the earlier windows, and judged on the validation window."""
         if not self.can_teach:
-            mend = "Bring a longer log, or leave the choice of ranker open"
+            mend = "Bring more rows" if self.data.rows else "Bring a longer log, or name no ranker, pre-ranker or value"
             raise InputError(f"The log has too few events over time to train and validate {learner.title}. {mend}.")
         if not any(learner == tried for tried, _ in self._trials):
             lessons = Examples.joined([replay.lessons for replay in self.earlier])
@@ -203,8 +203,4 @@ def _for_rows(settings: Settings) -> Settings:
     for name in FOR_FEEDS:
         if getattr(settings, name) not in (None, [], NONE, [NONE]):
             raise InputError(f"Rows with no user or item make no feeds, so {name} has nothing to act on. Remove it.")
-    if settings.ranker == NONE:
-        raise InputError(
-            "Rows with no user or item can only be scored, which needs a ranker. Name one, or leave it open."
-        )
     return settings.overridden(recall=[])
