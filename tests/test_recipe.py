@@ -146,11 +146,18 @@ def test_losses_within_lists_equal_their_equations_and_pass_over_unknown_labels(
         assert_close(losses.softmax(moved, given), lists / 7)
 
 
-def test_where_pages_hold_one_item_a_users_pages_are_one_list():
-    single = rows({"y": np.arange(5.0)}, [1, 0, 0, 1, 0])
-    single = replace(single, features=replace(single.features, request={"user": np.array([7, 3, 7, 3, 7], np.int32)}))
-    offsets, order = Dnn(loss="bpr").labelled(Dnn().encoder(single.features), single).lists
-    assert (offsets.tolist(), order.tolist()) == ([0, 2, 5], [1, 3, 0, 2, 4])
+@pytest.mark.parametrize("loss", ["bpr", "softmax"])
+def test_pages_of_one_item_are_listed_so_that_a_users_counts_give_no_label_away(loss):
+    def visits(seed):
+        random = np.random.default_rng(seed)
+        clicks = random.random((1_000, 8)) < random.beta(1, 2, (1_000, 1))
+        so_far = (clicks.cumsum(axis=1) - clicks + 1) / (np.arange(8) + 3)
+        given = rows({"user:click rate": so_far.ravel()}, clicks.ravel())
+        users = {"user": np.arange(1_000 * seed, 1_000 * seed + 1_000, dtype=np.int32).repeat(8)}
+        return replace(given, features=replace(given.features, request=users))
+
+    logits = predictions(Dnn(loss=loss, hidden=(16,)), Lesson(visits(0), visits(1), PLAN, ONE), visits(2))
+    assert auc(logits[:, 0], visits(2).labels[:, 0]) > 0.66
 
 
 def test_sampling_raises_every_labels_odds_by_one_factor():

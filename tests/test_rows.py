@@ -79,11 +79,11 @@ def test_an_unwanted_label_is_learnt_and_rows_of_no_weight_are_passed_over():
 
 def test_a_table_as_pandas_saves_it_gives_the_clean_ones_result(tmp_path):
     rows = table().assign(title=np.resize(["a b c", "d e f"], 8_000), code=np.arange(8_000) % 7)
-    pd.concat([rows, rows[:500].assign(label=None)]).to_csv(tmp_path / "rows.csv")
+    pd.concat([rows, rows[:500].assign(label=None)]).assign(remarks=None).to_csv(tmp_path / "rows.csv")
     data = sw.load(tmp_path / "rows.csv")
     assert (data.summary["events"]["dropped"], list(data.summary["events"]["left_out"])) == (
         {"no label": 500},
-        ["column 1"],
+        ["column 1", "remarks"],
     )
     assert data.scene == {"I1": "number"} | dict.fromkeys(["C1", "C2", "title", "code"], "category")
     model = train(rows.assign(label=rows.label * (rows.code > 2)))

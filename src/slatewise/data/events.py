@@ -12,22 +12,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from slatewise.core.arrays import Array, Ints, Mask, sorted_order
-from slatewise.core.errors import InputError, quoted, unknown
+from slatewise.core.arrays import Array, Ints, sorted_order
+from slatewise.core.errors import InputError, quoted
 from slatewise.core.settings import DataSettings
 from slatewise.core.units import DAY, spoken, wall_time
-from slatewise.data import impression_rows, names, row_order
-from slatewise.data.attributes import ABSURD, Described, Kind, describe, feature_kind, sane
-from slatewise.data.cells import as_numbers, as_outcomes, as_text, blank_cells, mask_of, numbers_if_any
+from slatewise.data import actions, impression_rows, names, row_order
+from slatewise.data.actions import MOST_LABELS
+from slatewise.data.attributes import ABSURD, Described, Kind, describe, sane
+from slatewise.data.cells import as_numbers, as_text, mask_of
+from slatewise.data.label_columns import LabelColumns, unlabelled
 from slatewise.data.names import SCENE
 from slatewise.data.roles import IDS, Roles, assign_roles
+from slatewise.data.scenes import read_scene
 from slatewise.data.table import Column, Table
 from slatewise.data.times import MISSING, as_times
 from slatewise.data.vocabulary import ranks
 
-MOST_ACTIONS = 100
-MOST_LABELS = 8
-MOST_CONTEXT = 500
 FOR_SCORING = "the model will score rows and have no feeds; for those, pass --column user=NAME --column item=NAME"
 ROWS = "rows with no user or item"
 
@@ -62,62 +62,47 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     numeric = [role for role in ("value", "quantity", "slot", "weight", "price") if role in roles]
     numbers = {role: sane(as_numbers(table, roles[role]), ABSURD) for role in numeric}
     if "weight" in roles and (negative := as_numbers(table, roles["weight"]) < 0).any():
-        raise table.error(
-            int(negative.argmax()), f'"{roles["weight"]}" is negative. Give each row a weight of 0 or more.'
-        )
-    flags = {label: as_outcomes(table, label) for label in roles.labels if not names.is_measure(label)}
-    amounts = {label: sane(as_numbers(table, label), ABSURD) for label in roles.labels if label not in flags}
-    left_out = dict(roles.left_out)
-    sizes = {label: np.array(own.values.fill_null(0)) for label, own in amounts.items()}
-    scene = _scene(table, roles, flags | {label: own > 0 for label, own in sizes.items()}, settings, left_out)
-    for label in (label for label in flags if names.meaning(label) == names.Meaning.SHOWN):
-        raise InputError(f'The label "{label}" reads as "was shown". Rename the column for what happened.')
+        raise table.error(int(negative.argmax()), f'"{roles["weight"]}" is negative. Weigh each row by 0 or more.')
+    notes: list[str] = []
+    outcomes, left_out = LabelColumns.read(table, roles.labels, notes), dict(roles.left_out)
+    scene = read_scene(table, roles, outcomes.happened, settings, left_out)
     attributes = {name: describe(table, name, settings.time_format) for name in roles.all("attribute")}
     if "price" in numbers:
         attributes["price"] = numbers["price"]
 
-    notes: list[str] = []
-    action = _renamed(text.get("action", pa.repeat(names.DEFAULT_ACTION, len(table))), settings.actions)
-    renames = (
-        {} if "action" not in roles else _not_amounts(action, numbers["value"].values if "value" in numbers else None)
-    )
-    action, chosen = _renamed(action, renames), [names.renamed(label, renames) for label in settings.labels]
+    action = actions.renamed(text.get("action", pa.repeat(names.DEFAULT_ACTION, len(table))), settings.actions)
+    renames = actions.not_amounts(action, numbers["value"].values if "value" in numbers else None)
+    action, chosen = actions.renamed(action, renames), [names.renamed(label, renames) for label in settings.labels]
     notes += [f"{name} is read as a sign of interest: an amount needs impressions and values" for name in renames]
-    counted = (label for label in flags if not isinstance(own := numbers_if_any(table, label), int) and (own > 1).any())
-    notes += [f"{label} holds counts, and is read as whether it is above 0" for label in counted]
     if roles.rows:
         numbered = [name for name, described in scene.items() if described.kind == "number"]
         notes += [f"of the features, these are numbers: {', '.join(numbered) or 'none'}", FOR_SCORING]
+        text["request"] = pa.array(np.arange(len(table))).cast(pa.string())
     if "time" in roles:
         notes.append(f"from {spoken(times.min())} to {spoken(times.max())} UTC")
     elif roles.rows:
-        times = row_order.of_lone_rows(
-            flags | {name: own > np.median(own) for name, own in sizes.items()}, len(table), notes
-        )
+        times = row_order.of_lone_rows(outcomes.high, len(table), notes)
     else:
         values = {roles["value"]: as_numbers(table, roles["value"])} if "value" in roles else {}
-        times = _row_times(text, values | flags | sizes, action, notes)
+        times = _row_times(text, values | outcomes.flags | outcomes.sizes, action, notes)
     columns = {"user": text["user"], "item": text["item"], "time": times, "action": action}
+    columns |= {"value": pa.nulls(len(table), pa.float64())} if outcomes.amounts else {}
     columns |= {role: numbers[role].values for role in numeric if role != "price"}
     columns |= {role: text[role] for role in ("request", "session", "query") if role in text}
-    columns |= {"request": pa.array(np.arange(len(table))).cast(pa.string())} if roles.rows else {}
-    columns |= {SCENE + name: described.values for name, described in scene.items()}
-    rows, streamed = pa.table(columns), "action" in roles
-    if amounts and "value" not in columns:
-        rows = rows.append_column("value", pa.nulls(len(rows), pa.float64()))
-    measures = {label: own.values for label, own in amounts.items()}
+    rows = pa.table(columns | {SCENE + name: described.values for name, described in scene.items()})
+    amounts, streamed = {label: own.values for label, own in outcomes.amounts.items()}, "action" in roles
     if streamed or not roles.labels:
-        events = pa.concat_tables([rows, *impression_rows.measured(rows, measures)])
-        labels = _labels_among_actions(table, events, chosen)
+        events = pa.concat_tables([rows, *impression_rows.measured(rows, amounts)])
+        labels = actions.labels_among_actions(table, events, chosen)
     else:
-        events, labels = impression_rows.as_events(rows, flags, measures, notes), roles.labels
-    events = events if roles.rows else _with_interest(events, notes)
+        events, labels = impression_rows.as_events(rows, outcomes.flags, amounts, notes), roles.labels
+    events = events if roles.rows else actions.with_interest(events, notes)
     if len({names.stem(label) for label in labels}) < len(labels) or len(labels) > MOST_LABELS:
         raise InputError(f"Choose up to {MOST_LABELS} distinct labels with --label, not {quoted(labels)}.")
 
     used = {role: [name for name in roles.all(role) if name not in left_out] for role in roles.columns}
     unusable = {roles[role]: numbers[role].unusable for role in numeric}
-    unusable |= {name: described.unusable for name, described in (scene | amounts).items()}
+    unusable |= {name: described.unusable for name, described in (scene | outcomes.amounts).items()}
     shape = "event stream" if streamed else "impression rows" if roles.labels else "interactions"
     summary = table.account() | {
         "shape": ROWS if roles.rows else shape,
@@ -133,59 +118,12 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     return EventLog(_in_canonical_order(events), kinds, labels, "time" in roles, item_rows, summary, renames)
 
 
-def _scene(
-    table: Table, roles: Roles, flags: dict[str, Mask], settings: DataSettings, left_out: dict[str, str]
-) -> dict[str, Described]:
-    """The context columns. One that the user did not name, and that gives a label away, goes to `left_out`."""
-    kinds: dict[str, Kind | None] = dict.fromkeys(roles.all("context")) | dict.fromkeys(
-        roles.all("category"), "category"
-    )
-    if len(kinds) > MOST_CONTEXT:
-        raise InputError(f"{table.name} has {len(kinds):,} columns of features. Keep at most {MOST_CONTEXT}.")
-    named = {table.find(name) for role in ("context", "category") for name in settings.columns.get(role, ())}
-    scene = {}
-    for name, kind in kinds.items():
-        described = describe(
-            table, name, settings.time_format, kind or (feature_kind(table, name) if roles.rows else None)
-        )
-        copied = (label for label, happened in flags.items() if impression_rows.reveals(described.values, happened))
-        if name not in named and (label := next(copied, None)):
-            left_out[name] = f'it gives "{label}" away; to use it anyway, pass --column context={name}'
-        else:
-            scene[name] = described
-    if roles.rows and not scene:
-        raise InputError(f"{table.name} has no user, item or other column to learn from. Add some beside the labels.")
-    return scene
-
-
-def _not_amounts(action: Column, values: Column | None) -> dict[str, str]:
-    """Other names for the actions that are only named like amounts. Live events are renamed too."""
-    actions = sorted(pc.unique(action).to_pylist())
-    shown = names.Meaning.SHOWN in map(names.meaning, actions)
-    valued = pc.unique(action.filter(values.is_valid())).to_pylist() if shown and values is not None else []
-    return {name: f"{name} event" for name in actions if names.is_measure(name) and name not in valued}
-
-
-def _with_interest(events: Any, notes: list[str]) -> Any:
-    """Where impressions lead only to amounts, such as watch times, the larger half of those show interest."""
-    actions = pc.unique(events["action"]).to_pylist()
-    measures = sorted(filter(names.is_measure, actions))
-    if not measures or names.Meaning.WANTED in map(names.meaning, actions):
-        return events
-    measured = events.filter(pc.equal(events["action"], measures[0]))
-    if (middle := pc.quantile(measured["value"])[0].as_py()) is not None:
-        notes.append(f"{measures[0]} of {middle:g} or more is taken as a sign of interest")
-        measured = measured.filter(pc.greater_equal(measured["value"], middle))
-    interest = impression_rows.named(measured, names.DEFAULT_ACTION)
-    return pa.concat_tables([events, interest])
-
-
 def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[Table, Ints]:
     for role in ("user", "item", "action"):
         if role in roles:
             table = table.without(mask_of(as_text(table.columns[roles[role]]).is_null()), f"no {role}")
     if roles.rows:
-        table = table.without(_unlabelled(table, roles.labels), "no label")
+        table = table.without(unlabelled(table, roles.labels), "no label")
     if "quantity" in roles:
         quantities = as_numbers(table, roles["quantity"])
         table = table.without(quantities < 0, "a negative quantity (a return)")
@@ -206,14 +144,6 @@ def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[T
     return table, times
 
 
-def _unlabelled(table: Table, labels: list[str]) -> Mask:
-    """A blank is a no, unless the table writes its noes out and the row has no label at all."""
-    blanks = {label: blank_cells(table.columns[label]) for label in labels}
-    flags = (label for label in labels if not names.is_measure(label))
-    written = any(not (as_outcomes(table, label) | blanks[label]).all() for label in flags)
-    return np.asarray(np.logical_and.reduce([*blanks.values()]) & written)
-
-
 def _row_times(text: dict[str, Column], others: dict[str, Array], action: Column, notes: list[str]) -> Ints:
     users, order = ranks(text["user"]), np.arange(len(action))
     shown_names = [name for name in pc.unique(action).to_pylist() if names.meaning(name) == names.Meaning.SHOWN]
@@ -227,29 +157,6 @@ def _row_times(text: dict[str, Column], others: dict[str, Array], action: Column
             notes.append(f"each user's rows are sorted by {key}, not by time, so they are taken in a random order")
             order = np.random.default_rng(0).permutation(order)
     return row_order.as_times(users, pages, order)
-
-
-def _renamed(action: Column, renames: dict[str, str]) -> Column:
-    encoded = pc.dictionary_encode(action)
-    renamed = [names.renamed(name, renames) for name in encoded.dictionary.to_pylist()]
-    return pa.array(renamed, pa.string()).take(encoded.indices)
-
-
-def _labels_among_actions(table: Table, events: Any, chosen: list[str]) -> list[str]:
-    """The actions the user named; else, where impressions are logged, the commonest that follow them."""
-    counts = {row["values"]: row["counts"] for row in pc.value_counts(events["action"]).to_pylist()}
-    if len(counts) > MOST_ACTIONS:
-        mend = "If it does not name actions, pass --column action= to do without one"
-        raise InputError(f"{table.name}: the action column has {len(counts):,} different values. {mend}.")
-    outcomes: dict[str, str] = {}
-    for action in sorted(counts, key=lambda action: (-counts[action], action)):
-        if names.meaning(action) != names.Meaning.SHOWN:
-            outcomes.setdefault(names.stem(action), action)
-    for label in chosen:
-        if names.stem(label) not in outcomes:
-            raise unknown("action", label, outcomes.values())
-    has_impressions = any(names.meaning(action) == names.Meaning.SHOWN for action in counts)
-    return chosen or (list(outcomes.values())[:MOST_LABELS] if has_impressions else [])
 
 
 def _in_canonical_order(events: Any) -> Any:

@@ -2,14 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from slatewise.core.arrays import Floats, Ints, run_starts
+from slatewise.core.arrays import Floats, Ints
 from slatewise.core.errors import InputError, unknown
 from slatewise.core.ragged import lengths_of
 from slatewise.features.table import Examples, FeatureTable
@@ -36,7 +35,7 @@ CAUTION = 3_000
 MOST_CROSSES = 12
 HOME_AREA = 10  # km
 AROUND_HOME = ("item from home", "user from home", "distance")
-STRANGERS_IN_A_LIST = 64
+PAGES_IN_A_LIST = 64
 
 
 class Preset(Learner):
@@ -100,12 +99,7 @@ class Preset(Learner):
         torch.manual_seed(int(random.integers(2**31)))
         head, bounds = self.head(list(rates)), by_label(self.pareto or {}, rates, "bound")
         blocks = self.body_of().blocks(shape._replace(outputs=head.size))
-        network = Network(
-            blocks,
-            head,
-            torch.tensor([*rates.values()]),
-            slots,
-        )
+        network = Network(blocks, head, torch.tensor([*rates.values()]), slots)
         table = Table(rows, shape.width, shape.labels, random, optimiser=self.optimiser)
         least = None if self.pareto is None else np.array([bounds.get(label, 0.0) for label in rates])
         objective, rate = Objective(self.loss, self.anchor, least), self.learning_rate or RATES[self.optimiser]
@@ -115,17 +109,19 @@ class Preset(Learner):
         return examples.rates
 
     def lists(self, features: FeatureTable) -> tuple[Ints, Ints] | None:
-        """Where most pages hold one item, a user's pages are one list; and with no users, any few rows are."""
+        """Where most pages hold one item, a list is a few pages drawn at random.
+
+        One user's pages would not do: the counts on a later one give away the labels of the earlier ones.
+        """
         lengths = lengths_of(features.offsets)
         if self.loss not in BY_LIST or (lengths == 1).sum() < len(features) / 2:
             return None
-        users = features.request.get("user", np.arange(len(lengths)) // STRANGERS_IN_A_LIST)
-        order = users.argsort(kind="stable")
-        return np.append(np.flatnonzero(run_starts(users[order])), len(order)), order
+        starts = np.arange(0, len(lengths), PAGES_IN_A_LIST)
+        return np.append(starts, len(lengths)), np.random.default_rng(0).permutation(len(lengths))
 
     def labelled(self, encoder: Encoder, examples: Examples) -> Labelled:
-        lists = self.lists(examples.features)
-        return Labelled(encoder.encode(examples.features), examples.labels, examples.weights, examples.slots, lists)
+        encoded, lists = encoder.encode(examples.features), self.lists(examples.features)
+        return Labelled(encoded, examples.labels, examples.weights, examples.slots, lists)
 
     def prepared(self, lesson: Lesson, random: np.random.Generator) -> tuple[Ranking, Encoder, Labelled]:
         examples, body = lesson.examples, self.body_of()
@@ -170,6 +166,4 @@ def _usual_crosses(features: FeatureTable) -> list[tuple[str, ...]]:
     )
     theirs = [name for name in categories if name in features.candidate]
     pairs: list[tuple[str, ...]] = [(first, second) for first in ours for second in theirs]
-    if not features.request:  # lone rows: the smallest categories, with each other
-        pairs = list(combinations(sorted(theirs, key=lambda name: features.candidate[name].max(initial=0))[:5], 2))
     return pairs[:MOST_CROSSES] + ([AROUND_HOME] if AROUND_HOME[0] in features.candidate else [])

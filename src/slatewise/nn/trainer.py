@@ -132,8 +132,7 @@ class Trainer(ABC, Generic[Data]):
         title: str = "",
     ) -> int:
         """Train for up to `rounds` parts of an epoch. Keeps the state that validated best, and returns its round."""
-        best_loss, best_round, best_state = np.inf, rounds, None
-        best_step = 0
+        best_loss, best_round, best_step, best_state = np.inf, rounds, 0, None
         parts: list[np.ndarray] = []
         for done in progress.track(range(1, rounds + 1), title):
             if best_state and done > best_round + PATIENCE and self._steps >= best_step + self.patience:

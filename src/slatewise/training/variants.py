@@ -29,12 +29,8 @@ class Variants:
                 study.course.untaught.revalued(arm.value or study.course.untaught.goal, study.past)
                 learners = learners_of(own, study.budget, study.labels) if arm.ranker else []
                 student = None if arm.ranker == NONE and not arm.preranker else student_of(own)
-                self.drafts[name] = (
-                    arm,
-                    assemble(own, study.budget, study.past, study.whole.repeats, []),
-                    learners,
-                    student,
-                )
+                funnel = assemble(own, study.budget, study.past, study.whole.repeats, [])
+                self.drafts[name] = arm, funnel, learners, student
             except InputError as error:
                 raise InputError(f'Arm "{name}": {error}') from None
 
