@@ -22,7 +22,7 @@ from slatewise.metrics.probabilities import auc
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".venv-peers"
-NUMBERS, CATEGORIES, HELD_OUT = 13, 26, 50_000
+NUMBERS, CATEGORIES, HELD_OUT = 13, 26, 40_000
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17179869184", "MALLOC_TOP_PAD_": "268435456"}
 MAIN = ("wide-deep", "deepfm")
 BOTH = ("dcn", "dcn-v2", "autoint", "fibinet", "shared-bottom", "mmoe", "ple", "esmm")
@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--batches", type=int, help="of 4,096 rows")
     parser.add_argument("--rounds", type=int)
     given = parser.parse_args()
-    usual = (MAIN, [100_000, 2_000_000], 200, 3) if given.others is None else (given.others or OTHERS, [100_000], 30, 1)
+    usual = (MAIN, [100_000, 2_000_000], 100, 3) if given.others is None else (given.others or OTHERS, [100_000], 16, 1)
     names, sizes, batches, rounds = usual
     for ids in given.ids or sizes:
         print(
