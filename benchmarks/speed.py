@@ -66,16 +66,16 @@ def contenders(name: str) -> list[tuple[str, str]]:
     return [*peers, ("slatewise", "fp32"), ("slatewise", "auto"), *ceilings]
 
 
-def speed(library: str, name: str, mode: str, data: Path, answers: Path) -> float:
+def contend(script: str, library: str, name: str, mode: str, data: Path, answers: Path) -> dict[str, float]:
     python = install_peers() if library in OFFERED else sys.executable
     environment = os.environ | (ALLOCATOR if mode == "tuned" or library == "perceptron alone" else {})
     if library != "slatewise":  # importing Slatewise set this, and it is no part of a peer
         del environment["GOMP_SPINCOUNT"]
-    command = [python, HERE / "speed_contenders.py", library, name, mode, data, answers]
+    command = [python, HERE / script, library, name, mode, data, answers]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])["rows_per_second"]
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def race(name: str, data: Path, labels: np.ndarray, rounds: int) -> None:
@@ -83,7 +83,8 @@ def race(name: str, data: Path, labels: np.ndarray, rounds: int) -> None:
     for turn in range(rounds):
         for library, mode in speeds:
             if not (turn and mode == "as shipped"):  # far behind, and slow to run
-                speeds[library, mode].append(speed(library, name, mode, data, answers))
+                figures = contend("speed_contenders.py", library, name, mode, data, answers)
+                speeds[library, mode].append(figures["rows_per_second"])
                 aucs[library, mode] = auc(np.load(answers), labels)
     best_peer = max(median(runs) for (library, _), runs in speeds.items() if library in OFFERED)
     for (library, mode), runs in speeds.items():

@@ -23,7 +23,7 @@ def pieces(rows):
     return [slice(start, min(start + BATCH, rows.stop)) for start in range(rows.start, rows.stop, BATCH)]
 
 
-def tuned_loop(model, batch_of, labels, count):
+def tuned_loop(model, batch_of, labels, count, side_loss=lambda: 0):
     """Batches made beforehand, and the fused optimiser."""
     optimiser = torch.optim.Adam(model.parameters(), RATE, fused=True)
     batches = {rows.start: (batch_of(rows), torch.from_numpy(labels[rows])) for rows in pieces(slice(0, count))}
@@ -33,7 +33,8 @@ def tuned_loop(model, batch_of, labels, count):
         for piece in pieces(rows):
             inputs, happened = batches[piece.start]
             optimiser.zero_grad()
-            torch.nn.functional.binary_cross_entropy(model(inputs).view_as(happened), happened).backward()
+            loss = torch.nn.functional.binary_cross_entropy(model(inputs).view_as(happened), happened)
+            (loss + side_loss()).backward()
             optimiser.step()
 
     return train

@@ -1,10 +1,14 @@
 """Generated examples with planted patterns, for teaching rankers directly."""
 
+from dataclasses import replace
+from functools import cache
+
+import logs
 import numpy as np
 
 from slatewise.core.ragged import offsets_of, owners_of
 from slatewise.features.plan import FeaturePlan
-from slatewise.features.table import Examples, FeatureTable
+from slatewise.features.table import Asked, Examples, FeatureTable
 from slatewise.metrics.probabilities import auc
 from slatewise.nn.trainer import seeded
 from slatewise.rank.ranker import Lesson
@@ -12,6 +16,21 @@ from slatewise.rank.ranker import Lesson
 EMPTY = dict.fromkeys(["recall", "actions", "item_attributes", "user_attributes", "scene", "groups", "amounts"], ())
 PLAN = FeaturePlan(impressions=True, valued=False, history=1, settings=[], **EMPTY)
 VALUE = {"crossed": 1.0, "curved": 1.0}
+
+
+@cache
+def past():
+    """Short histories of pages, which have no bearing on the labels."""
+    pages = logs.mixed_pages(lambda rows: 0.4, pages=200, size=4)
+    return logs.past_from(pages, logs.catalogue(), labels=["click"])
+
+
+def asked(requests, candidates, random):
+    """Some users, items and queries are unknown."""
+    known = past()
+    users, queries = (random.integers(-1, len(own), requests, np.int32) for own in (known.users, known.queries))
+    times = random.integers(known.events.base["time"][0], known.now + 1, requests)
+    return Asked(known, users, times, queries, random.integers(-1, len(known.items), candidates, np.int32))
 
 
 def examples(requests, seed=0):
@@ -24,6 +43,7 @@ def examples(requests, seed=0):
     noise = random.choice(np.array([np.nan, np.inf, 1e30, 0, 1], np.float32), count)
     chances = np.where(np.stack([scene[owners] == kind, x[owners] * y > 0], axis=1), 0.9, 0.1)
     table = FeatureTable(offsets, {"scene.tab": scene, "x": x}, {"kind": kind, "y": y, "noise": noise})
+    table = replace(table, asked=asked(requests, count, random))
     return Examples(table, (random.random((count, 2)) < chances).astype(np.float32))
 
 

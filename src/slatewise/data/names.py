@@ -69,6 +69,7 @@ LATITUDE = _names("latitude lat")
 LONGITUDE = _names("longitude lon lng")
 TEXT = _names("title name description headline summary text productname itemname")
 TAGS = _names("tag tags genre genres categories keywords topics")
+CATEGORY = _names("category categoryid categorycode productcategory itemcategory genre genres")
 ATTRIBUTES = TEXT | _names("category categoryid categorycode genre genres brand department seller author")
 
 # In item and user tables.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -12,10 +13,24 @@ from slatewise.features.affinity import Tastes, favourites
 from slatewise.features.context import Context
 from slatewise.features.descriptions import Features
 from slatewise.features.plan import FeaturePlan
-from slatewise.features.table import FeatureTable
+from slatewise.features.table import Asked, FeatureTable
 
 FAVOURITES = "favourites"  # a group for pre-rankers that cannot afford affinities; a ranker has those instead
 
+Group = Literal[
+    "user",
+    "scene",
+    "activity",
+    "id",
+    "attributes",
+    "distance",
+    "popularity",
+    "rates",
+    "query",
+    "repeats",
+    "affinity",
+    "recall",
+]
 Groups = dict[str, Callable[[], Features]]
 
 
@@ -46,20 +61,17 @@ def _groups(context: Context, candidates: Candidates, plan: FeaturePlan) -> tupl
 
 
 def compute(context: Context, candidates: Candidates, plan: FeaturePlan) -> FeatureTable:
+    names: dict[str, list[str]] = {}
+
     def typed(groups: Groups) -> Arrays:
-        return {
-            name: np.ascontiguousarray(values, np.int32 if values.dtype.kind == "i" else np.float32)
-            for group, features in groups.items()
-            if (group != FAVOURITES if plan.only is None else group in plan.only)
-            for name, values in features()
-        }
+        columns = {}
+        for group in (group for group in groups if (group != FAVOURITES if plan.only is None else group in plan.only)):
+            for name, values in groups[group]():
+                columns[name] = np.ascontiguousarray(values, np.int32 if values.dtype.kind == "i" else np.float32)
+                names.setdefault(group, []).append(name)
+        return columns
 
     with np.errstate(over="ignore"):  # a number beyond float32 becomes infinite, which rankers take as largest
-        return FeatureTable(candidates.offsets, *map(typed, _groups(context, candidates, plan)))
-
-
-def names_by_group(context: Context, candidates: Candidates, plan: FeaturePlan) -> dict[str, list[str]]:
-    """The features of each group that has any."""
-    request, candidate = _groups(context, candidates, plan)
-    named = {group: [name for name, _ in features()] for group, features in (request | candidate).items()}
-    return {group: names for group, names in named.items() if names}
+        request, candidate = map(typed, _groups(context, candidates, plan))
+    asked = Asked(context.past, context.requests.users, context.requests.times, context.query_codes, candidates.items)
+    return FeatureTable(candidates.offsets, request, candidate, names, asked)

@@ -19,7 +19,7 @@ TAG_SLOTS = 2
 EARTH_RADIUS = 6_371  # km
 
 
-def _described(name: str, domain: Domain, values: Doubles) -> Features:
+def described(name: str, domain: Domain, values: Doubles) -> Features:
     """Text is left to the affinity features, which compare its words."""
     if domain.numeric:
         yield name, values
@@ -37,12 +37,12 @@ def user_description(context: Context, plan: FeaturePlan) -> Features:
     yield "user", requests.users
     for name in plan.user_attributes:
         domain = context.past.user_attributes[name].domain
-        yield from _described(f"user.{name}", domain, context.values(f"user.{name}"))
+        yield from described(f"user.{name}", domain, context.values(f"user.{name}"))
 
 
 def scene_description(context: Context, plan: FeaturePlan) -> Features:
     for name in plan.scene:
-        yield from _described(f"scene.{name}", context.past.scene[name], context.scene(name))
+        yield from described(f"scene.{name}", context.past.scene[name], context.scene(name))
     if plan.queries:
         yield "query", np.maximum(context.query_codes, -1)
         yield "query:words", np.array([len(query.split()) for query in context.queries], np.float32)
@@ -59,7 +59,7 @@ def _calendar(context: Context) -> Features:
 
 def row_description(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
     """A row's own columns. A blank stays one: there is no user whose last value it could take."""
-    own = (_described(name, context.past.scene[name], context.requests.scene[name]) for name in plan.scene)
+    own = (described(name, context.past.scene[name], context.requests.scene[name]) for name in plan.scene)
     yield from ((name, values[candidates.owners]) for name, values in chain(*own, _calendar(context)))
 
 
@@ -67,7 +67,7 @@ def item_description(context: Context, candidates: Candidates, plan: FeaturePlan
     past = context.past
     for name in plan.item_attributes:
         if (domain := past.item_attributes[name].domain).kind != "text":
-            yield from _described(f"item.{name}", domain, context.item_values(candidates, name))
+            yield from described(f"item.{name}", domain, context.item_values(candidates, name))
     if past.timed:
         yield "item:age", past.item_ages(candidates.items, context.requests.times[candidates.owners])
 

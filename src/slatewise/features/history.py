@@ -20,7 +20,7 @@ class Histories(ByRequest):
     Columns: item, action, time, value, page, slot, query, and each `scene.NAME`.
     """
 
-    def __init__(self, past: "Past", parts: Sequence[tuple[Segment, Ints, Ints]], limit: int) -> None:
+    def __init__(self, past: "Past", parts: Sequence[tuple[Segment, Ints, Ints]], limit: int | Ints) -> None:
         """`parts` holds, for each segment of the log, offsets and that segment's rows."""
         self._past, self._parts = past, [part for part in parts if len(part[2])] or parts[:1]
         self._order: Ints | None = None

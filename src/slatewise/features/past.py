@@ -4,6 +4,7 @@ Each read takes a time for each row and sees only what lies strictly before it. 
 times and serving at the newest, through the same methods, so the two cannot disagree.
 """
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
@@ -26,6 +27,8 @@ from slatewise.features.timeline import HALF_LIVES, Tally, Timeline
 
 EVERYTHING = 2**40
 NO_PAGE = NO_QUERY = -1
+
+Among = tuple[str, Codes]  # a field as `tally` names it, and the code that each row's events must have in it
 
 
 class Columns(Protocol):
@@ -51,6 +54,7 @@ class Past:
     horizon: int = NEVER  # nothing from this time on can be read
     responses: dict[str, Responses] = field(default_factory=dict)  # to served pages: by arm, and under "" to all
     memos: dict[Any, Any] = field(default_factory=dict)  # emptied when items debut or are described anew
+    states: dict[str, Any] = field(default_factory=dict)  # by ranker: what it has made of each user's events so far
 
     def until(self, time: int) -> Self:
         """A view in which nothing from `time` on has happened."""
@@ -82,22 +86,40 @@ class Past:
         counted = [_counts(name, action) for action in self.actions.names]
         return np.asarray(np.array(counted, np.float32)[events["action"]])
 
-    def history(self, users: Codes | None, times: Ints, signal: str = "any", limit: int = EVERYTHING) -> Histories:
-        """Each user's latest events of a signal before the time. With no users, everyone's together."""
+    def _lines(
+        self, users: Codes | None, times: Ints, signal: str, among: Among | None
+    ) -> Iterator[tuple[Segment, Timeline, Ints, Ints]]:
+        """For each segment, its index of the signal, and where each row's events start and stop in that."""
+        by = ({} if users is None else {"user": users}) | ({among[0]: among[1]} if among else {})
 
         def build(segment: Segment) -> Timeline:
-            keys = self._keys(() if users is None else ("user",), segment)
+            keys = self._keys(tuple(by), segment)
             return Timeline.of(keys, segment["time"], np.flatnonzero(self.signal(signal, segment)))
 
-        name = f"history of {signal} by {'all' if users is None else 'user'}"
-        keys = np.zeros(len(times), np.int64) if users is None else users.astype(np.int64)
-        parts = []
+        name = f"history of {signal} by {' and '.join(by) or 'all'}"
+        keys, visible = _combined(list(by.values()), len(times)), self._visible(times, len(times))
         for segment in self.events.segments:
             line = segment.index(Timeline, name, build)
-            starts, stops = line.before(keys, self._visible(times, len(times)))
+            yield segment, line, *line.before(keys, visible)
+
+    def history(
+        self,
+        users: Codes | None,
+        times: Ints,
+        signal: str = "any",
+        limit: int | Ints = EVERYTHING,
+        among: Among | None = None,
+    ) -> Histories:
+        """Each user's latest events of a signal before the time. With no users, everyone's together."""
+        parts = []
+        for segment, line, starts, stops in self._lines(users, times, signal, among):
             offsets, places = spans(np.maximum(starts, stops - limit), stops)
             parts.append((segment, offsets, line.rows[places]))
         return Histories(self, parts, limit)
+
+    def count(self, users: Codes, times: Ints, signal: str, among: Among | None = None) -> Ints:
+        """How long each of those histories is, without reading it."""
+        return np.asarray(sum(stops - starts for *_, starts, stops in self._lines(users, times, signal, among)))
 
     def tally(self, signal: str, times: Ints, by: dict[str, Codes]) -> Floats:
         """Decayed totals of a signal, `[rows, half-lives]`, over the events that match each row's codes.

@@ -1,6 +1,6 @@
 """Which features a model uses. It is fixed at training, so attributes that arrive later change nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from slatewise.core.batches import BATCH
@@ -33,6 +33,9 @@ class FeaturePlan(Section):
     def batch(self) -> int:
         """Requests to work out at once. A lone row has one candidate and no history, and so is far lighter."""
         return 32 * BATCH if self.rows else BATCH
+
+    def with_only(self, groups: Iterable[str]) -> Self:
+        return self.model_copy(update={"only": list(groups)})
 
     @classmethod
     def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str], rows: bool = False) -> Self:

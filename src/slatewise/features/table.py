@@ -1,13 +1,33 @@
 """Feature values for a batch: once for each request where they are the request's, else for each candidate."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Floats, Ints
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints
 from slatewise.core.ragged import lengths_of, offsets_of
+from slatewise.features.past import Past
+
+
+class Asked(NamedTuple):
+    """What a table's features were worked out for, so that a ranker can read those requests' histories."""
+
+    past: Past
+    users: Codes
+    times: Ints
+    queries: Codes
+    items: Codes  # for each candidate
+
+    def take(self, requests: Array, rows: Array) -> "Asked":
+        return Asked(self.past, self.users[requests], self.times[requests], self.queries[requests], self.items[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Asked"]) -> "Asked":
+        """Each request reads only what came before it, so the latest view of the past serves them all."""
+        pasts, *columns = zip(*parts, strict=True)
+        return Asked(max(pasts, key=lambda past: past.horizon), *map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -17,6 +37,8 @@ class FeatureTable:
     offsets: Ints
     request: Arrays
     candidate: Arrays
+    groups: Mapping[str, list[str]] = field(default_factory=dict)  # the names in each group of features
+    asked: Asked | None = None
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
@@ -32,9 +54,11 @@ class FeatureTable:
         """A column with one value for each candidate."""
         return self.request[name].repeat(lengths_of(self.offsets)) if name in self.request else self.candidate[name]
 
-    def only(self, names: Collection[str]) -> "FeatureTable":
-        sides = ({name: side[name] for name in side if name in names} for side in (self.request, self.candidate))
-        return FeatureTable(self.offsets, *sides)
+    def only(self, groups: Collection[str]) -> "FeatureTable":
+        kept = {group: names for group, names in self.groups.items() if group in groups}
+        names = {name for own in kept.values() for name in own}
+        request, candidate = ({n: side[n] for n in side if n in names} for side in (self.request, self.candidate))
+        return replace(self, request=request, candidate=candidate, groups=kept)
 
     def units(self) -> Array:
         """For each candidate, whose it is: its user's, or where there are no users its own."""
@@ -46,7 +70,8 @@ class FeatureTable:
         lengths = lengths_of(rows.searchsorted(self.offsets))
         request = {name: values[lengths > 0] for name, values in self.request.items()}
         candidate = {name: values[rows] for name, values in self.candidate.items()}
-        return FeatureTable(offsets_of(lengths[lengths > 0]), request, candidate)
+        asked = self.asked.take(lengths > 0, rows) if self.asked else None
+        return FeatureTable(offsets_of(lengths[lengths > 0]), request, candidate, self.groups, asked)
 
     @staticmethod
     def joined(tables: Sequence["FeatureTable"]) -> "FeatureTable":
@@ -55,7 +80,9 @@ class FeatureTable:
 
         offsets = offsets_of(np.concatenate([lengths_of(table.offsets) for table in tables]))
         request, candidate = [table.request for table in tables], [table.candidate for table in tables]
-        return FeatureTable(offsets, stacked(request), stacked(candidate))
+        asked = [table.asked for table in tables if table.asked]
+        groups, origin = tables[0].groups, Asked.joined(asked) if asked else None
+        return FeatureTable(offsets, stacked(request), stacked(candidate), groups, origin)
 
 
 @dataclass(frozen=True)

@@ -197,9 +197,12 @@ class Recommender:
         with self._lock:
             self.position, entries = self.journal.after(self.position)
             apply(self.past, still_news(self.past, entries))
+            if users := [entry.body["user"] for entry in entries if entry.kind == "event"]:
+                for ranker in filter(None, (funnel.ranker for funnel in self._funnels)):
+                    ranker.follow(self.past, self.past.users.codes(dict.fromkeys(reversed(users))))
             if self._follower:
                 self._follower.catch_up(entries)
-            self._counts["live_events"] += sum(entry.kind == "event" for entry in entries)
+            self._counts["live_events"] += len(users)
 
     def warm_up(self) -> None:
         """Load or compile all that a request runs, with a visitor on a scratch copy of the model."""

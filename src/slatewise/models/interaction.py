@@ -77,8 +77,8 @@ class Ffm(Fielded):
 
     width: int = Field(4, ge=1, le=64, description="Of each of those vectors.")
 
-    def shape(self, encoder: Encoder, labels: int) -> Shape:
-        shape = super().shape(encoder, labels)
+    def shape(self, encoder: Encoder, labels: int, interests: int = 0) -> Shape:
+        shape = super().shape(encoder, labels, interests)
         return shape._replace(width=self.width * Fields.counted(shape, self.summaries))
 
     def blocks(self, shape: Shape) -> list[nn.Module]:

@@ -55,9 +55,9 @@ class GbdtLr(Gbdt):
             matrix, offsets = ranker.matrix(examples.features, examples.slots), examples.features.offsets
             leaves = ranker.boosters[label][0].predict(matrix, pred_leaf=True).reshape(len(matrix), -1) + firsts[:-1]
             tables = np.zeros((len(offsets) - 1, 0)), leaves
-            sides = (Side(rows.astype(np.int32), np.zeros((len(rows), 0), np.float32)) for rows in tables)
+            request, candidate = (Side(rows.astype(np.int32), np.zeros((len(rows), 0), np.float32)) for rows in tables)
             answers = examples.labels[:, [label]], examples.counts[:, [label]]
-            return Labelled(Encoded(offsets, *sides), *answers, lists=linear.lists(examples.features))
+            return Labelled(Encoded(offsets, request, candidate), *answers, lists=linear.lists(examples.features))
 
         with seeded(lesson.seed) as random:
             data, rate = labelled(lesson.examples), {"label": float(lesson.examples.rates[label])}

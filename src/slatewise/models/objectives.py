@@ -1,56 +1,31 @@
 """Rankers that differ in how several labels share a network. Each is a head over any other preset's blocks."""
 
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import nn
 
 from slatewise.core.errors import InputError, quoted
-from slatewise.core.registry import build, find
-from slatewise.core.settings import Spec
 from slatewise.data.names import is_measure
-from slatewise.models.interaction import Uncrossed
+from slatewise.models.wrapping import Wrapping
 from slatewise.nn import heads
 from slatewise.nn.blocks import SplitLinear
 from slatewise.nn.inputs import Shape
 from slatewise.nn.preset import Layers, Preset
-from slatewise.rank.ranker import Learner, Lesson
+from slatewise.rank.ranker import Lesson
 from slatewise.rank.value import by_label, label_named
 
 FOLLOWING = 0.95  # of a label's positives must have another, for it to be taken as following that one
 
 
-class Headed(Uncrossed):
-    body: Spec | None = Field(None, description="The ranker whose blocks feed the head; by default, the inputs do.")
+class Headed(Wrapping):
+    """With no body, the head reads the inputs."""
+
+    level = 2
+
     hidden: Layers = (128, 64)
     dropout: float = Field(0, ge=0, lt=1)
-
-    @cached_property
-    def _body(self) -> Preset | None:
-        """It is trained as part of this network, and so takes this one's settings."""
-        if self.body is None:
-            return None
-        if misplaced := [name for name in self.body if name in Preset.model_fields]:
-            raise ValueError(f"give {quoted(misplaced)} to {self.title} itself, and not to its body")
-        kind = find(Learner, self.body["use"])
-        if not (issubclass(kind, Preset) and kind.embeds) or issubclass(kind, Headed):
-            raise ValueError(f"{self.body['use']} makes nothing for a head to share. Name a body such as dcn-v2")
-        shared = self.model_fields_set & set(Preset.model_fields)
-        return build(Preset, self.body | {name: getattr(self, name) for name in shared})
-
-    @model_validator(mode="after")
-    def _has_a_body(self) -> Self:
-        self.body_of()
-        return self
-
-    def settled(self, lesson: Lesson) -> Self:
-        if not (self.body and self._body):
-            return self
-        own = self._body.settled(lesson).model_dump(exclude_none=True)
-        shared = {name: own.pop(name, None) for name in Preset.model_fields}
-        return self.changed(body=self.body | own, **shared)
 
     def body_of(self) -> Preset:
         return self._body or self

@@ -11,7 +11,6 @@ from torch import nn
 
 from slatewise.core.arrays import Floats
 from slatewise.core.errors import unknown
-from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import Examples, FeatureTable
 from slatewise.models.interaction import Dnn
 from slatewise.nn.imitation import Gated, Imitation, Towers
@@ -71,20 +70,6 @@ class Distilled(Student):
         return own | {"called": self.title, "buckets": False, "caution": 0}
 
 
-def _plan(tuition: Tuition, groups: Sequence[str]) -> FeaturePlan:
-    return tuition.teacher.plan.model_copy(update={"only": list(groups)})
-
-
-def _lesson(tuition: Tuition, groups: Sequence[str]) -> Lesson:
-    """With the features of these groups alone."""
-    lesson, names = tuition.lesson, {name for group in groups for name in tuition.groups.get(group, ())}
-    assert lesson.validation
-    examples, validation = (
-        replace(each, features=each.features.only(names)) for each in (lesson.examples, lesson.validation)
-    )
-    return replace(lesson, examples=examples, validation=validation, plan=_plan(tuition, groups))
-
-
 class Cold(Distilled):
     """A small perceptron, with user-item features, on the groups of features that matter most within a time budget."""
 
@@ -98,7 +83,7 @@ class Cold(Distilled):
         for group in (group for group in self.groups or () if group not in tuition.groups):
             raise unknown("group of features", group, tuition.groups)
         groups = self.groups or self._affordable(tuition)
-        student = _Imitator(**self._settings).learn(_lesson(tuition, groups))[0].pursuing(tuition.teacher)
+        student = _Imitator(**self._settings).learn(tuition.lesson.only(groups))[0].pursuing(tuition.teacher)
         if not self.groups:
             share = tuition.cost(student)
             tuition.lesson.progress.note(f"cold reads {', '.join(groups)}, in {share:.0%} of the ranker's time.")
@@ -118,7 +103,7 @@ class Cold(Distilled):
         trainer, encoder, _ = _Gating(members=members, **self._settings | {"epochs": 2}).taught(tuition.lesson)
         sample = features.where(np.arange(len(features)) < 20_000)
         with torch.no_grad():
-            trainer.forward(*trainer.inputs(encoder.encode(sample)))
+            trainer.forward(trainer.inputs(encoder.encode(sample)))
         (gated,) = (block for block in trainer.network.blocks if isinstance(block, Gated))
         return dict(zip(names, gated.opened.tolist(), strict=True))
 
@@ -128,7 +113,7 @@ class Cold(Distilled):
         for group in sorted(set(importances) - set(chosen), key=lambda group: -importances[group]):
             tried = [*chosen, group]
             if (
-                tuition.cost(_plan(tuition, tried)) < self.budget
+                tuition.cost(tuition.teacher.plan.with_only(tried)) < self.budget
                 and self._cost(tuition, tried) < HEADROOM * self.budget
             ):
                 chosen = tried
@@ -136,7 +121,7 @@ class Cold(Distilled):
 
     def _cost(self, tuition: Tuition, groups: Sequence[str]) -> float:
         """An untrained network takes as long as a trained one."""
-        lesson, preset = _lesson(tuition, groups), _Imitator(**self._settings)
+        lesson, preset = tuition.lesson.only(groups), _Imitator(**self._settings)
         assert lesson.validation
         with seeded(0) as random:
             trainer, encoder, _ = preset.prepared(replace(lesson, examples=lesson.validation), random)
@@ -154,11 +139,11 @@ class TwoTower(Distilled):
 
     def distilled(self, tuition: Tuition) -> tuple[Self, Ranker]:
         asking, opinions = ["user", "scene", "favourites"], tuition.groups.get("recall", [])
-        lesson = _lesson(tuition, [*asking, "id", "attributes", "popularity", "recall"])
+        lesson = tuition.lesson.only([*asking, "id", "attributes", "popularity", "recall"])
         preset = _Towering(opinions=len(opinions), **self._settings)
         trainer, encoder, _ = preset.taught(lesson)
         encoder = _with_item_vectors(trainer, encoder, tuition.catalogue(lesson.plan), opinions)
-        served = replace(lesson, plan=_plan(tuition, [*asking, *FREE]))
+        served = replace(lesson, plan=tuition.teacher.plan.with_only([*asking, *FREE]))
         return self, preset.exported(trainer, encoder, served).pursuing(tuition.teacher)
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
 from slatewise.core.errors import InputError
 from slatewise.nn.inputs import Inputs, Shape
@@ -60,13 +61,40 @@ def layers(sizes: Sequence[int], activation: Callable[[], nn.Module] = Relu, dro
     return stack
 
 
-class Perceptron(nn.Module):
-    """Layers with ReLU over all the embeddings and numbers."""
+class Dice(nn.Module):
+    """DIN's activation on `[count, size]`: `p s + (1 - p) alpha s`, where `p` is the sigmoid of `s` standardised.
 
-    def __init__(self, shape: Shape, hidden: Sequence[int], dropout: float = 0) -> None:
+    Training standardises by the batch's moments, and serving by their moving averages.
+    """
+
+    EPSILON, PACE = 1e-8, 0.05
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.alpha, self.batches = nn.Parameter(torch.zeros(size)), 0
+        self.mean, self.variance = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
+
+    def pace(self) -> float:
+        """How far this batch moves the averages. The first replaces them."""
+        self.batches += 1
+        return max(1 / self.batches, self.PACE)
+
+    def forward(self, values: Tensor) -> Tensor:
+        learns = self.training and len(values) > 1
+        pace = self.pace() if learns else 0.0
+        gates = batch_norm(values, self.mean, self.variance, None, None, learns, pace, self.EPSILON).sigmoid()
+        alpha = self.alpha.to(values.dtype)
+        return values * torch.addcmul(alpha, gates, 1 - alpha)
+
+
+class Perceptron(nn.Module):
+    """Layers with ReLU, or Dice, over all the embeddings and numbers."""
+
+    def __init__(self, shape: Shape, hidden: Sequence[int], dropout: float = 0, dice: bool = False) -> None:
         super().__init__()
         self.first = SplitLinear(shape, hidden[0])
-        self.rest = layers([*hidden, shape.outputs], dropout=dropout)
+        activation = map(Dice, hidden).__next__ if dice else Relu
+        self.rest = layers([*hidden, shape.outputs], activation, dropout)
 
     def forward(self, inputs: Inputs) -> Tensor:
         logits: Tensor = self.rest(self.first(inputs))
@@ -106,7 +134,7 @@ class Fields(nn.Module):
     @staticmethod
     def counted(shape: Shape, summaries: int) -> int:
         sides = bool(shape.request_numbers) + bool(shape.candidate_numbers)
-        return shape.request_fields + shape.candidate_fields + summaries * sides
+        return shape.request_fields + shape.candidate_fields + shape.interests + summaries * sides
 
     def apart(self, inputs: Inputs) -> list[tuple[str, Tensor]]:
         """The fields as `joined` takes them, with the request's still `[requests, fields, width]`."""

@@ -60,6 +60,16 @@ def _count(rows: Codes, counts: Floats) -> None:
         counts[row] += 1
 
 
+@compiled
+def _regularise(weights: Floats, rows: Codes, counts: Floats, strength: np.float32, width: int, sums: Floats) -> None:
+    for slot in range(len(rows)):
+        row = np.uint32(rows[slot])
+        fetch_ahead(weights, rows[min(slot + 4 * AHEAD, len(rows) - 1)])
+        share = strength / max(counts[row], np.float32(1))
+        for column in range(width):
+            sums[slot, column] += share * weights[row, column]
+
+
 class Table:
     """`weights [rows, width + labels]`: each row's vector, then its linear weight for each label."""
 
@@ -79,17 +89,20 @@ class Table:
         self._slots, self._touched = np.full(rows, -1, np.int32), np.empty(rows + 1, np.int32)
         self._sums = np.empty(self.weights.shape, np.float32)  # rows never written take no memory
         self._steps, self._paces, self._boosts = 0, np.ones(rows, np.float32), np.ones(width + labels, np.float32)
-        self._width = width
+        self._width, self._counts = width, self._paces
 
-    def suit(self, caution: float, apart: float, *uses: Codes) -> None:
-        """Fit each row's start and pace to how it is used. Each of `uses` is `[count, fields]`.
+    def suit(self, caution: float, apart: float, *uses: Codes, events: Codes | None = None) -> None:
+        """Fit each row's start and pace to how it is used. Each of `uses` is `[count, fields]`, and
+        `events` holds more uses of some of those fields.
 
         Vectors start with a spread of `apart` over the size of their field: a small field's differ enough for layers
         to find their products, and a large one's add no noise. A row learns at `uses / (uses + caution)` of the full
         pace: an adaptive optimiser moves a value seen five times as far in a step as one seen a million times, and so
         would memorise it. With the rare ones held back, the vectors of the common ones can afford to go faster.
         """
-        counts = np.zeros(len(self.weights), np.float32)
+        self._counts = counts = np.zeros(len(self.weights), np.float32)
+        if events is not None:
+            _count(events, counts)
         for rows in (rows for rows in uses if rows.size):
             _count(rows, counts)
             for first, last in zip(rows.min(axis=0), rows.max(axis=0), strict=True):  # a field's rows lie together
@@ -105,8 +118,11 @@ class Table:
         self._slots[self._touched[:count]] = -1
         return self._touched[:count], self._sums[:count]
 
-    def step(self, gradients: Sequence[Gradient], rate: float, decay: float = 0) -> None:
+    def step(self, gradients: Sequence[Gradient], rate: float, decay: float = 0, regularisation: float = 0) -> None:
+        """With DIN's `regularisation`, each vector in the batch is charged that times its square, over its uses."""
         self._steps += 1
         rows, sums = self.summed(gradients)
+        if regularisation:
+            _regularise(self.weights, rows, self._counts, np.float32(2 * regularisation), self._width, sums)
         rates = Rates(self._paces, np.float32(rate) * self._boosts, np.float32(1 - rate * decay))
         step_rows(self.optimiser, self.weights, self._states, rows, sums, rates, self._steps)

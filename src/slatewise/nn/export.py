@@ -2,43 +2,64 @@
 
 import logging
 import warnings
+from collections.abc import Callable, Mapping
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from slatewise.core.arrays import Arrays
-from slatewise.nn.inputs import Inputs, Shape
+from slatewise.core.arrays import Array, Arrays
+from slatewise.nn.behaviour.encoder import Tensors
+from slatewise.nn.inputs import Inputs
 from slatewise.nn.network import Network
 
-REQUESTS, CANDIDATES = 3, 7  # an example size of 0 or 1 would be frozen into the graph
+Axes = Mapping[str, tuple[str, ...]]  # by input: the leading axes whose sizes vary
+
+AXES = {name: ("requests" if "request" in name else "candidates",) for name in Inputs._fields}
 
 
-def export(network: Network, shape: Shape) -> bytes:
-    example = Inputs(
-        torch.arange(CANDIDATES) % REQUESTS,
-        torch.zeros(REQUESTS, shape.request_fields, shape.width),
-        torch.zeros(REQUESTS, shape.labels),
-        torch.zeros(REQUESTS, shape.request_numbers),
-        torch.zeros(CANDIDATES, shape.candidate_fields, shape.width),
-        torch.zeros(CANDIDATES, shape.labels),
-        torch.zeros(CANDIDATES, shape.candidate_numbers),
-    )
-    axes = {REQUESTS: torch.export.Dim("requests"), CANDIDATES: torch.export.Dim("candidates")}
+class _Named(torch.nn.Module):
+    def __init__(self, owner: torch.nn.Module, function: Callable[[Tensors], Tensor], names: list[str]) -> None:
+        super().__init__()
+        self.owner, self.function, self.names = owner, function, names
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        return self.function(dict(zip(self.names, tensors, strict=True)))
+
+
+def export(owner: torch.nn.Module, function: Callable[[Tensors], Tensor], like: Tensors, axes: Axes) -> Array:
+    """A function of the owner's weights, and of those tensors in `like` that have `axes`."""
+    names = [name for name in like if name in axes]
+    varying = dict.fromkeys(axis for name in names for axis in axes[name])
+    sizes = {axis: 3 + 2 * number for number, axis in enumerate(varying)}  # 0 or 1 would be frozen into the graph
+    shapes = {name: (*map(sizes.__getitem__, axes[name]), *like[name].shape[len(axes[name]) :]) for name in names}
     for noisy in ("torch.onnx", "onnxscript"):  # they report each absent optional package, and each skipped shortcut
         logging.getLogger(noisy).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            network.eval(),
-            tuple(example),
-            input_names=Inputs._fields,
-            dynamic_shapes=(tuple({0: axes[len(tensor)]} for tensor in example),),
+            _Named(owner, function, names).eval(),
+            tuple(
+                torch.zeros(shapes[name], dtype=None if like[name].is_floating_point() else torch.int64)
+                for name in names
+            ),
+            input_names=names,
+            dynamic_shapes=(tuple(dict.fromkeys(range(len(axes[name])), torch.export.Dim.DYNAMIC) for name in names),),
             dynamo=True,
             verbose=False,
         )
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with paths from the machine that trained it
-    graph: bytes = program.model_proto.SerializeToString()
-    return graph
+    return np.frombuffer(program.model_proto.SerializeToString(), np.uint8)
+
+
+def export_network(network: Network, inputs: Inputs, recalled: Tensors, axes: Axes) -> Array:
+    """`inputs` and `recalled` are of any batch."""
+
+    def logits(tensors: Tensors) -> Tensor:
+        return network.forward(Inputs(*(tensors[name] for name in Inputs._fields)), tensors)
+
+    return export(network, logits, {**inputs._asdict(), **recalled}, {**AXES, **axes})
 
 
 def dense_arrays(stack: torch.nn.Module) -> Arrays:

@@ -31,6 +31,8 @@ class Shape(NamedTuple):
     width: int
     labels: int
     outputs: int  # that a block gives: one logit for each label, or as many numbers as a head asks for
+    traits: int = 0  # how many of the candidate's fields, the first ones, also describe the events of a history
+    interests: int = 0  # fields that a history encoder adds to the candidate's
 
     @property
     def parts(self) -> dict[str, int]:
@@ -42,6 +44,10 @@ class Shape(NamedTuple):
             "candidate_numbers": self.candidate_numbers,
         }
         return {name: size for name, size in sizes.items() if size}
+
+    @property
+    def after_history(self) -> "Shape":
+        return self._replace(candidate_fields=self.candidate_fields + self.interests, interests=0)
 
     @property
     def flat(self) -> int:

@@ -1,4 +1,4 @@
-"""The one network: blocks, and a head that turns their sum into a logit for each label."""
+"""The one network: any history encoder, blocks, and a head that turns their sum into a logit for each label."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from slatewise.features.responses import SLOTS
+from slatewise.nn.behaviour.encoder import HistoryEncoder, Tensors
 from slatewise.nn.blocks import Wide
 from slatewise.nn.heads import Head
 from slatewise.nn.inputs import Inputs
@@ -20,14 +21,24 @@ class Network(nn.Module):
     head's first: their sum is one layer over all that the blocks made.
     """
 
-    def __init__(self, blocks: Sequence[nn.Module], head: Head, rates: Tensor, positions: bool = False) -> None:
+    def __init__(
+        self,
+        history: HistoryEncoder | None,
+        blocks: Sequence[nn.Module],
+        head: Head,
+        rates: Tensor,
+        positions: bool = False,
+    ) -> None:
         super().__init__()
-        self.blocks, self.head = nn.ModuleList(blocks), head
+        self.history, self.blocks, self.head = history, nn.ModuleList(blocks), head
         self.base = nn.Parameter(head.start(rates))
         self.positions = nn.Parameter(torch.zeros(SLOTS + 1, len(rates))) if positions else None
 
-    def forward(self, *tensors: Tensor) -> Tensor:
-        inputs, logits, made = Inputs(*tensors), self.base, []
+    def forward(self, inputs: Inputs, recalled: Tensors | None = None) -> Tensor:
+        if self.history:
+            inputs = self.history(inputs, recalled)
+        logits: Tensor = self.base
+        made = []
         for block in self.blocks:
             if isinstance(block, Wide):
                 logits = logits + block(inputs)

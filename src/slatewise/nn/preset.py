@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from slatewise.core.arrays import Floats, Ints
+from slatewise.core.arrays import Arrays, Codes, Floats, Ints
 from slatewise.core.errors import InputError, unknown
 from slatewise.core.ragged import lengths_of
 from slatewise.features.table import Examples, FeatureTable
+from slatewise.nn.behaviour.encoder import HistoryEncoder
 from slatewise.nn.embedding import Table
-from slatewise.nn.export import export
+from slatewise.nn.export import export_network
 from slatewise.nn.heads import Head
 from slatewise.nn.inputs import Shape
 from slatewise.nn.losses import BY_LIST, LossName
@@ -22,6 +23,7 @@ from slatewise.nn.optimisers import RATES, Optimiser
 from slatewise.nn.ranking import Labelled, Objective, Ranking
 from slatewise.nn.trainer import CHECKS, Precision, batch_size_for, seeded
 from slatewise.rank.encoding import Encoder, Style
+from slatewise.rank.history.reading import Recalling
 from slatewise.rank.network import Exported
 from slatewise.rank.ranker import Learner, Lesson, Ranker
 from slatewise.rank.scaling import Scaling
@@ -66,8 +68,16 @@ class Preset(Learner):
     def blocks(self, shape: Shape) -> Sequence[torch.nn.Module]:
         """Modules from `Inputs` to `[candidates, shape.outputs]`, which the network adds up."""
 
+    def history(self, shape: Shape) -> HistoryEncoder | None:
+        return None
+
+    @property
+    def spread(self) -> float:
+        """The `apart` of whichever preset's blocks read the vectors."""
+        return self.apart
+
     def body_of(self) -> "Preset":
-        """The preset that makes its encoder, shape and blocks: itself, unless it is a head over another."""
+        """The preset that makes all that lies below the head: itself, unless it is a head over another."""
         return self
 
     def head(self, labels: list[str]) -> Head:
@@ -78,7 +88,7 @@ class Preset(Learner):
         if sum(by_label(self.pareto or {}, labels, "bound").values()) > 1 + 1e-9:
             raise InputError("The shares under pareto add up to more than 1. Lower some.")
 
-    def encoder(self, features: FeatureTable) -> Encoder:
+    def encoder(self, features: FeatureTable, seen: Arrays | None = None) -> Encoder:
         crosses = _usual_crosses(features) if self.crosses is None else self.crosses
         for name in (name for cross in crosses for name in cross if name not in features.columns):
             raise unknown("feature to cross", name, features.columns)
@@ -86,11 +96,12 @@ class Preset(Learner):
         for name in (name for name in self.cuts if name not in numbers):
             raise unknown("crossed number to cut", name, numbers)
         style = Style(buckets=self.buckets, embeds_crosses=self.embeds, scaling=self.scaling, powers=self.powers)
-        return Encoder.fit(features, style, crosses, {name: [HOME_AREA] for name in AROUND_HOME[:2]} | self.cuts)
+        cuts = {name: [float(HOME_AREA)] for name in AROUND_HOME[:2]} | self.cuts
+        return Encoder.fit(features, style, crosses, cuts, seen)
 
-    def shape(self, encoder: Encoder, labels: int) -> Shape:
+    def shape(self, encoder: Encoder, labels: int, interests: int = 0) -> Shape:
         request, candidate = ((side.embedded, side.scaled) for side in encoder.sides)
-        return Shape(*request, *candidate, self.width * self.embeds, labels, labels)
+        return Shape(*request, *candidate, self.width * self.embeds, labels, labels, interests=interests)
 
     def trainer(
         self, shape: Shape, rows: int, rates: dict[str, float], random: np.random.Generator, slots: bool = False
@@ -98,12 +109,16 @@ class Preset(Learner):
         """`rows` is the size of the embedding table, and `rates` holds each label's mean."""
         torch.manual_seed(int(random.integers(2**31)))
         head, bounds = self.head(list(rates)), by_label(self.pareto or {}, rates, "bound")
-        blocks = self.body_of().blocks(shape._replace(outputs=head.size))
-        network = Network(blocks, head, torch.tensor([*rates.values()]), slots)
+        blocks = self.body_of().blocks(shape.after_history._replace(outputs=head.size))
+        network = Network(self.body_of().history(shape), blocks, head, torch.tensor([*rates.values()]), slots)
         table = Table(rows, shape.width, shape.labels, random, optimiser=self.optimiser)
         least = None if self.pareto is None else np.array([bounds.get(label, 0.0) for label in rates])
         objective, rate = Objective(self.loss, self.anchor, least), self.learning_rate or RATES[self.optimiser]
         return self.trains(network, table, shape, objective, rate, self.decay, self.precision)
+
+    def event_rows(self, encoder: Encoder, features: FeatureTable) -> Codes | None:
+        """The uses that histories make of the table."""
+        return None
 
     def rates(self, examples: Examples) -> Floats:
         return examples.rates
@@ -131,7 +146,8 @@ class Preset(Learner):
         trainer = self.trainer(shape, encoder.size, rates, random, examples.slots is not None)
         # Counts and rates say what is known of a rare value. A lone row has none, and only its embedding can.
         caution = CAUTION * (not lesson.plan.rows) if self.caution is None else self.caution
-        trainer.table.suit(caution, body.apart, *(side.rows for side in data.encoded[1:]))
+        uses = data.encoded.request.rows, data.encoded.candidate.rows
+        trainer.table.suit(caution, body.spread, *uses, events=body.event_rows(encoder, examples.features))
         return trainer, encoder, data
 
     def batch_for(self, lesson: Lesson) -> int:
@@ -148,10 +164,26 @@ class Preset(Learner):
         return trainer, encoder, best
 
     def exported(self, trainer: Ranking, encoder: Encoder, lesson: Lesson) -> Exported:
-        graph = np.frombuffer(export(trainer.network, trainer.shape), np.uint8)
+        features, body = lesson.examples.features, self.body_of()
+        first = encoder.encode(features.where(np.arange(len(features)) == 0))
+        reading = encoder.reading if isinstance(encoder, Recalling) else None
+        graph = export_network(
+            trainer.network, trainer.inputs(first), trainer.recalled(first)[0], reading.axes if reading else {}
+        )
         learned = encoder.learned | {"graph": graph, "table": trainer.table.weights}
-        sides = list(encoder.sides)
-        return Exported(model=self.title, plan=lesson.plan, value=lesson.value, sides=sides, learned=learned)
+        ranker = Exported(
+            model=self.title,
+            plan=lesson.plan,
+            value=lesson.value,
+            sides=list(encoder.sides),
+            history=reading,
+            learned=learned,
+        )
+        return body.finished(ranker, trainer.network, features)
+
+    def finished(self, ranker: Exported, network: Network, features: FeatureTable) -> Exported:
+        """With whatever else serving needs, and without what only training did."""
+        return ranker
 
     def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
         trainer, encoder, best = self.settled(lesson).taught(lesson)

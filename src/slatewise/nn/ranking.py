@@ -9,15 +9,17 @@ import torch
 from torch import Tensor
 
 from slatewise.core.arrays import Doubles, Floats, Ints
-from slatewise.core.ragged import lengths_of, runs_of, spans
+from slatewise.core.ragged import lengths_of, owners_of, runs_of, spans
+from slatewise.nn.behaviour.encoder import Tensors
+from slatewise.nn.blocks import Dice
 from slatewise.nn.embedding import Table
 from slatewise.nn.inputs import Inputs, Shape
-from slatewise.nn.losses import LossName, Targets, losses_of
+from slatewise.nn.losses import LossName, Targets, cross_entropy, losses_of
 from slatewise.nn.network import Network
 from slatewise.nn.pareto import pareto_weights
 from slatewise.nn.trainer import Lookup, Loss, Precision, Trainer, as_gradients
 from slatewise.rank.encoding import Encoded
-from slatewise.rank.network import network_inputs
+from slatewise.rank.network import embedded_in, network_inputs
 
 PIECE = (
     4_096  # candidates worked on at once, to stay in the cache. A block that makes much of each names a smaller one.
@@ -56,6 +58,9 @@ class Ranking(Trainer[Labelled]):
         super().__init__(network, table, rate, decay, precision)
         self.shape, self.objective, self.random = shape, objective, np.random.default_rng(0)
         self.piece = min([PIECE, *(getattr(block, "piece", PIECE) for block in network.blocks)])
+        self.regularisation = network.history.regularisation if network.history else 0
+        # Moments over histories of one length are not those of the data.
+        self.reorders = not any(isinstance(part, Dice) for part in network.modules())
         least = np.zeros(shape.labels) if objective.least is None else objective.least
         self._fixed = self.shares = torch.from_numpy(least + (1 - least.sum()) / shape.labels).float()
 
@@ -68,29 +73,52 @@ class Ranking(Trainer[Labelled]):
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         return Inputs(**{name: t.view(torch.bfloat16) if t.dtype == torch.uint16 else t for name, t in tensors.items()})
 
+    def recalled(self, batch: Encoded) -> tuple[Tensors, list[Lookup]]:
+        """The batch's history arrays, with vectors in place of rows of the table."""
+        arrays = batch.history.arrays() if batch.history else {}
+        embedded = embedded_in(arrays, self.table.weights, self.shape.labels)
+        tensors, lookups = {name: torch.from_numpy(array) for name, array in arrays.items()}, []
+        for name, vectors in embedded.items():
+            leaf = torch.from_numpy(vectors).flatten(0, -3).requires_grad_()
+            lookups.append(
+                Lookup(arrays[name].reshape(leaf.shape[:2]), leaf, torch.zeros(len(leaf), 0, requires_grad=True))
+            )
+            tensors[name] = leaf.view(vectors.shape)
+        return tensors, lookups
+
+    def _prepare(self, encoded: Encoded, requests: Ints) -> None:
+        if self.network.history and encoded.history:
+            self.network.history.prepare(encoded.history.reads, requests, self.table.weights)
+
     def losses(self, data: Labelled, order: Ints, batch_size: int) -> Iterator[Loss]:
-        encoded, lists = data.encoded, np.arange(len(order))
+        encoded, lists = data.encoded, np.zeros(0, np.int64)
         if data.lists is not None:
             offsets, places = spans(data.lists[0][order], data.lists[0][order + 1])
-            order, lists = data.lists[1][places], lists.repeat(lengths_of(offsets))
-        offsets, rows = spans(encoded.offsets[order], encoded.offsets[order + 1])
-        lists, done = lists.repeat(lengths_of(offsets)), 0
-        for requests in runs_of(encoded.offsets, order, batch_size):
-            start, size = done, int((encoded.offsets[requests + 1] - encoded.offsets[requests]).sum())
-            for piece in encoded.batches(requests, -(-size // max(round(size / self.piece), 1))):
-                span = slice(done, done := done + int(piece.offsets[-1]))
-                loss = self._loss(data, piece, rows[span], lists[span] - lists[span.start])
-                yield loss._replace(share=loss.examples / size, last=done == start + size)
+            order, lists = data.lists[1][places], np.empty(len(encoded.offsets), np.int64)
+            lists[order] = owners_of(offsets)
+        self._prepare(encoded, order)
+        for batch in runs_of(encoded.offsets, order, batch_size):
+            size, reorder = int((encoded.offsets[batch + 1] - encoded.offsets[batch]).sum()), data.lists is None
+            pieces = encoded.pieces(batch, -(-size // max(round(size / self.piece), 1)), reorder and self.reorders)
+            for requests in pieces:
+                own = np.arange(len(requests)) if reorder else lists[requests] - lists[requests[0]]
+                loss = self._loss(data, requests, own)
+                yield loss._replace(share=loss.examples / size, last=requests is pieces[-1])
 
-    def _loss(self, data: Labelled, piece: Encoded, rows: Ints, lists: Ints) -> Loss:
-        inputs, labels = self.inputs(piece), data.labels.take(rows, axis=0)
+    def _loss(self, data: Labelled, requests: Ints, lists: Ints) -> Loss:
+        piece, rows = data.encoded.take(requests)
+        inputs, (recalled, of_events), labels = self.inputs(piece), self.recalled(piece), data.labels.take(rows, axis=0)
         weights = np.ones_like(labels) if data.weights is None else data.weights.take(rows, axis=0)
-        lookups, logits = _lookups(piece, inputs), self.forward(*inputs)
+        lookups, logits = _lookups(piece, inputs) + of_events, self.forward(inputs, recalled)
         if data.slots is not None:
             logits = self.network.at_slots(logits, torch.from_numpy(data.slots[rows]))
-        targets = Targets(*map(torch.from_numpy, (labels, weights, lists)))
+        targets = Targets(*map(torch.from_numpy, (labels, weights, lists.repeat(lengths_of(piece.offsets)))))
         losses = self.each(logits, targets, self.random if self.network.training else np.random.default_rng(0))
-        return Loss(self.balanced(losses, lookups), len(rows), lookups)
+        total = self.balanced(losses, lookups)
+        if self.network.training and self.network.history:
+            base = self.network.head.finish(self.network.base[None]).detach()
+            total = total + self.network.history.side_loss(lambda guess: cross_entropy(base + guess, targets).mean())
+        return Loss(total, len(rows), lookups)
 
     def each(self, logits: Tensor, targets: Targets, random: np.random.Generator) -> Tensor:
         """The loss of each label."""
@@ -118,9 +146,11 @@ class Ranking(Trainer[Labelled]):
     def predict(self, encoded: Encoded) -> Floats:
         """Logits `[candidates, labels]`."""
         self.network.eval()
+        self._prepare(encoded, np.arange(len(encoded.offsets) - 1))
         with torch.no_grad():
-            batches = encoded.batches(np.arange(len(encoded.offsets) - 1), self.piece)
-            return torch.cat([self.forward(*self.inputs(batch)) for batch in batches]).numpy()
+            return encoded.each(
+                lambda piece: self.forward(self.inputs(piece), self.recalled(piece)[0]).numpy(), self.piece
+            )
 
 
 def _lookups(batch: Encoded, inputs: Inputs) -> list[Lookup]:

@@ -62,6 +62,7 @@ class Trainer(ABC, Generic[Data]):
 
     memory: ClassVar[float] = 0  # of a moving average of the layers' weights, which is what is validated and kept
     patience: ClassVar[int] = 0  # steps, as well as checks: a few are too short a wait on a plateau
+    regularisation: float = 0  # of the table, as `Table.step` takes it
 
     def __init__(
         self, network: nn.Module, table: Table, rate: float, decay: float = 0, precision: Precision = "fp32"
@@ -83,7 +84,7 @@ class Trainer(ABC, Generic[Data]):
     def losses(self, data: Data, order: Ints, batch_size: int) -> Iterator[Loss]:
         """One for each batch of the given units. Each is worked out only when it is asked for."""
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, *inputs: object) -> Tensor:
         with torch.autocast("cpu", torch.bfloat16, self.bf16):  # the weights themselves stay fp32
             outputs: Tensor = self.network(*inputs)
         return outputs
@@ -100,7 +101,7 @@ class Trainer(ABC, Generic[Data]):
                 continue
             self.optimiser.step()
             self.optimiser.zero_grad()
-            self.table.step(gradients, self.rate, self.decay)
+            self.table.step(gradients, self.rate, self.decay, self.regularisation)
             gradients.clear()
             self._steps += 1
             if self.memory:  # short at first, so that the start is soon forgotten

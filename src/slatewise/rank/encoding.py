@@ -1,6 +1,6 @@
 """Features as a network's input: rows of the one embedding table, and numbers on one scale."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,6 +12,7 @@ from slatewise.core.ragged import offsets_of, runs_of, spans
 from slatewise.core.settings import Section
 from slatewise.features.table import FeatureTable
 from slatewise.rank import scaling
+from slatewise.rank.history.recalled import Recalled
 from slatewise.rank.scaling import QUANTILES, Scaling, quantiles
 
 SIDES = ("request", "candidate")
@@ -34,12 +35,27 @@ class Encoded(NamedTuple):
     offsets: Ints
     request: Side
     candidate: Side
+    history: Recalled | None = None
 
-    def batches(self, order: Ints, size: int) -> Iterator["Encoded"]:
-        """Whole requests in the given order, about `size` candidates at a time."""
-        for requests in runs_of(self.offsets, order, size):
-            offsets, rows = spans(self.offsets[requests], self.offsets[requests + 1])
-            yield Encoded(offsets, self.request.take(requests), self.candidate.take(rows))
+    def take(self, requests: Ints) -> tuple["Encoded", Ints]:
+        """Some requests, and the rows of their candidates."""
+        offsets, rows = spans(self.offsets[requests], self.offsets[requests + 1])
+        history = None if self.history is None else self.history.take(requests, offsets, rows)
+        return Encoded(offsets, self.request.take(requests), self.candidate.take(rows), history), rows
+
+    def pieces(self, requests: Ints, size: int, reorder: bool = True) -> list[Ints]:
+        """The requests, about `size` candidates at a time. To reorder is to put histories of like length together."""
+        runs = runs_of(self.offsets, requests, size)
+        return runs if self.history is None else [part for run in runs for part in self.history.split(run, reorder)]
+
+    def each(self, work: Callable[["Encoded"], Array], size: int) -> Array:
+        """What `work` gives for each candidate, worked out in pieces."""
+        requests = np.arange(len(self.offsets) - 1)
+        if len(requests) == 1:
+            return work(self)
+        parts = [(work(piece), rows) for piece, rows in map(self.take, self.pieces(requests, size)) if len(rows)]
+        results, rows = map(np.concatenate, zip(*parts, strict=True))
+        return np.asarray(results[rows.argsort(kind="stable")])
 
 
 class Style(Section):
@@ -87,7 +103,9 @@ class Encoder:
         style: Style,
         crosses: Sequence[tuple[str, ...]] = (),
         cuts: Mapping[str, Sequence[float]] | None = None,
+        seen: Arrays | None = None,
     ) -> Self:
+        """`seen` holds further uses of some categories, which count towards a value's having its own row."""
         sides, learned = [], {}
         crossed = [name for name in features.names(categories=False) if any(name in cross for cross in crosses)]
         every = QUANTILES // CUTS
@@ -101,8 +119,11 @@ class Encoder:
                 cuts=cuts if side == "candidate" else {},
                 **style.model_dump(),
             )
-            known = []
-            for field, keys in enumerate(_keys(features, columns, fields)):
+            known, more = (
+                [],
+                {name: np.append(columns[name], own) for name, own in (seen or {}).items() if name in columns},
+            )
+            for field, keys in enumerate(_keys(features, columns | more, fields)):
                 distinct, counts = np.unique(keys, return_counts=True)
                 least = LEAST_COUNT if field < len(fields.categories) else LEAST_CROSSED
                 known.append(distinct[(counts >= least) & (distinct != -1)])
@@ -124,6 +145,17 @@ class Encoder:
     def size(self) -> int:
         """Rows in the embedding table."""
         return sum(map(self.size_of, SIDES))
+
+    def rows_by_code(self, name: str) -> Codes:
+        """The row for each code of a category. The last entry is the one for every other code."""
+        side = next(side for side, fields in zip(SIDES, self.sides, strict=True) if name in fields.categories)
+        field = self.sides[SIDES.index(side)].categories.index(name)
+        start, stop = self.learned[f"{side}/offsets"][field : field + 2]
+        known, first = self.learned[f"{side}/known"][start:stop], start + field
+        first += self.size_of("request") * (side == "candidate")
+        rows = np.full(known.max(initial=-1) + 2, first, np.int32)
+        rows[known] += 1 + np.arange(len(known), dtype=np.int32)
+        return rows
 
     def encode(self, features: FeatureTable) -> Encoded:
         request, candidate = self.sides

@@ -1,54 +1,36 @@
-"""Running an exported network. The embedding table stays outside the graph, memory-mapped."""
+"""An exported network as a ranker."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Codes, Floats, compiled
-from slatewise.core.memory import fetch_ahead
+from slatewise.core.arrays import Array, Arrays, Codes, Floats
 from slatewise.core.ragged import owners_of
+from slatewise.features.past import Past
 from slatewise.features.table import FeatureTable
 from slatewise.rank.encoding import SIDES, Encoded, Encoder, Fields
+from slatewise.rank.graphs import Graph, look_up, vectors_of
+from slatewise.rank.history.reading import Reading, Recalling
 from slatewise.rank.ranker import Ranker
 
 PIECE = 1_024  # candidates run at once, to stay in the cache
-AHEAD = 2  # candidates whose rows are on their way from memory
-
-
-@compiled
-def look_up(table: Floats, rows: Codes, vectors: Array, linear: Floats) -> None:
-    """Fill `vectors [count, embedded fields, width]`, and `linear [count, labels]` with the fields' sum.
-
-    A row of the table is a vector, then a linear weight for each label. Two-byte vectors get the bits of bf16.
-    """
-    (embedded, width), bits = vectors.shape[1:], table.view(np.uint32)
-    for place in range(len(rows)):
-        for field in range(embedded):
-            row = np.uint32(rows[place, field])
-            fetch_ahead(table, rows[min(place + AHEAD, len(rows) - 1), field])
-            if vectors.itemsize == 2:
-                for column in range(width):
-                    vectors[place, field, column] = (bits[row, column] + np.uint32(0x8000)) >> np.uint32(16)
-            else:
-                for column in range(width):
-                    vectors[place, field, column] = table[row, column]
-        for output in range(linear.shape[1]):
-            total = np.float32(0)
-            for field in range(rows.shape[1]):
-                total += table[np.uint32(rows[place, field]), width + output]
-            linear[place, output] = total
 
 
 def network_inputs(batch: Encoded, table: Floats, embedded: tuple[int, ...], labels: int, half: bool = False) -> Arrays:
     """A batch as the arrays that a network takes, named as in `slatewise.nn.inputs.Inputs`."""
     inputs: dict[str, Array] = {"owners": owners_of(batch.offsets)}
-    for name, side, fields in zip(SIDES, batch[1:], embedded, strict=True):
+    for name, side, fields in zip(SIDES, (batch.request, batch.candidate), embedded, strict=True):
         vectors = np.empty((len(side.rows), fields, table.shape[1] - labels), np.uint16 if half else np.float32)
         linear = np.empty((len(side.rows), labels), np.float32)
         look_up(table, side.rows, vectors, linear)
         inputs |= {f"{name}_vectors": vectors, f"{name}_linear": linear, f"{name}_numbers": side.numbers}
     return inputs
+
+
+def embedded_in(arrays: Arrays, table: Floats, labels: int) -> Arrays:
+    """Of a batch's history arrays, those that hold rows of the table, as vectors."""
+    width = table.shape[1] - labels
+    return {name: vectors_of(table, rows, width) for name, rows in arrays.items() if rows.dtype == np.int32}
 
 
 class Exported(Ranker):
@@ -57,26 +39,28 @@ class Exported(Ranker):
     name = "network"
 
     sides: list[Fields]
+    history: Reading | None = None
 
     @cached_property
-    def _session(self) -> Any:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # more make the slowest replies slower
-        options.log_severity_level = 3
-        return onnxruntime.InferenceSession(self.learned["graph"].tobytes(), options, ["CPUExecutionProvider"])
+    def _graph(self) -> Graph:
+        return Graph(self.learned["graph"])
 
     @cached_property
-    def _ports(self) -> list[str]:
-        """The inputs that the graph uses."""
-        return [port.name for port in self._session.get_inputs()]
+    def _encoder(self) -> Encoder:
+        plain = self.sides, self.learned
+        return Encoder(*plain) if self.history is None else Recalling(*plain, self.history)
+
+    def follow(self, past: Past, users: Codes) -> None:
+        if isinstance(self._encoder, Recalling):
+            self._encoder.follow(past, users)
 
     def logits(self, features: FeatureTable) -> Floats:
-        encoded = Encoder(self.sides, self.learned).encode(features)
-        embedded, pieces = tuple(side.embedded for side in self.sides), []
-        whole = len(features) <= PIECE
-        for batch in [encoded] if whole else encoded.batches(np.arange(len(encoded.offsets) - 1), PIECE):
-            inputs = network_inputs(batch, self.learned["table"], embedded, len(self.value))
-            pieces += self._session.run(None, {name: inputs[name] for name in self._ports})
-        return np.concatenate(pieces)
+        table, labels, embedded = self.learned["table"], len(self.value), tuple(side.embedded for side in self.sides)
+
+        def run(batch: Encoded) -> Floats:
+            history = batch.history.arrays() if batch.history else {}
+            return self._graph(
+                network_inputs(batch, table, embedded, labels) | history | embedded_in(history, table, labels)
+            )
+
+        return self._encoder.encode(features).each(run, PIECE)

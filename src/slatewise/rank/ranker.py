@@ -2,20 +2,20 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from slatewise.core.arrays import Array, Floats, Mask
+from slatewise.core.arrays import Array, Codes, Floats, Mask
 from slatewise.core.candidates import Candidates
 from slatewise.core.errors import InputError, unknown
 from slatewise.core.progress import SILENT, Progress
 from slatewise.core.settings import Value
 from slatewise.core.stages import Part, Scorer
-from slatewise.features.computing import compute
+from slatewise.features.computing import Group, compute
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
@@ -51,6 +51,9 @@ class Ranker(Scorer):
     @abstractmethod
     def logits(self, features: FeatureTable) -> Floats:
         """`[candidates, labels]`, before calibration."""
+
+    def follow(self, past: Past, users: Codes) -> None:
+        """Take in the events that have just arrived for these users, if it keeps anything for each."""
 
     def bent(self, logits: Floats) -> Array:
         if not self.knots:
@@ -130,12 +133,24 @@ class Lesson:
     seed: int = 0
     progress: Progress = SILENT
 
+    def only(self, groups: Sequence[str]) -> "Lesson":
+        """With the features of these groups alone."""
+
+        def fewer(examples: Examples) -> Examples:
+            return replace(examples, features=examples.features.only(groups))
+
+        validation = fewer(self.validation) if self.validation else None
+        return replace(self, examples=fewer(self.examples), validation=validation, plan=self.plan.with_only(groups))
+
 
 class Learner(Part):
     """A named way to make a ranker."""
 
     stage = "rank"
 
+    features: list[Group] | None = Field(
+        None, min_length=1, description="The groups of features to use; all by default."
+    )
     negatives: float | None = Field(None, gt=0, description="Negatives kept for each positive; all by default.")
     weights: dict[str, PositiveFloat | str] = Field({}, description="By label: how many times its rows count.")
     position: bool = Field(True, description="Learn each slot's effect, and leave it out when serving.")
@@ -144,6 +159,10 @@ class Learner(Part):
     def check(self, labels: list[str]) -> None:
         """Refuse, before any training, settings that do not fit these labels."""
         by_label(self.weights, labels, "weigh")
+
+    def lacks(self, past: Past, plan: FeaturePlan) -> str | None:
+        """What the data would need for this ranker to work, if anything."""
+        return None
 
     def settled(self, lesson: Lesson) -> Self:
         """With the choices that it makes for itself written into its settings."""

@@ -1,7 +1,7 @@
 """Pre-rankers are distilled: a student learns to imitate the ranker, on the lists that it will have to cut."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,9 +17,13 @@ class Tuition:
 
     lesson: Lesson  # its labels are the teacher's logits, weighted by how much each bears on the top of its list
     teacher: Ranker
-    groups: dict[str, list[str]]  # the features of each group
     catalogue: Callable[[FeaturePlan], FeatureTable]  # of every item, in order, for one request of a stranger
     cost: Callable[[Ranker | FeaturePlan], float]  # its time, or its features', as a share of the teacher's
+
+    @property
+    def groups(self) -> Mapping[str, list[str]]:
+        """The features of each group that has any."""
+        return self.lesson.examples.features.groups
 
 
 class Student(Part):

@@ -19,7 +19,7 @@ from slatewise.funnel.runner import Funnel
 from slatewise.page.fixed import ANY, Fixed
 from slatewise.page.layout import Layout
 from slatewise.page.pmdnn import Pmdnn
-from slatewise.rank.ranker import Learner
+from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
 from slatewise.training.efforts import Budget
 
@@ -142,11 +142,15 @@ def chosen_layout(given: dict[str, Any] | None, past: Past, notes: list[str]) ->
     return given | {"use": Fixed.name, "template": [ANY]} if len(given) > 1 else NONE
 
 
-def learners_of(settings: Settings, budget: Budget, labels: list[str]) -> list[Learner]:
+def learners_of(settings: Settings, budget: Budget, untaught: Ranker, past: Past) -> list[Learner]:
     specs = [settings.ranker] if settings.ranker else [{"use": name} for name in budget.rankers]
     learners = [build(Learner, spec) for spec in specs if spec != NONE]
     for learner in learners:
-        learner.check(labels)
+        learner.check(list(untaught.value))
+        if learner.features and untaught.plan.rows:
+            raise InputError("Rows with no user or item have only their own columns. Remove the ranker's features.")
+        if lack := learner.lacks(past, untaught.plan):
+            raise InputError(f"The {learner.title} ranker needs {lack}.")
     return learners
 
 

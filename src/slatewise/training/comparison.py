@@ -10,7 +10,7 @@ from slatewise.core.progress import SILENT, Progress
 from slatewise.core.settings import NONE, Settings, Specs
 from slatewise.data.dataset import Dataset
 from slatewise.metrics import intervals
-from slatewise.training.assembly import assemble, learners_of, student_of
+from slatewise.training.assembly import assemble, student_of
 from slatewise.training.entrants import Entrant, Entrants
 from slatewise.training.evaluation import auc_estimate
 from slatewise.training.run import Config, settings_for
@@ -46,7 +46,7 @@ def leaderboard(study: Study, stage: str, each: Mapping[str, Settings]) -> dict[
         raise InputError("Rows with no user or item make no feeds. Compare rankers on them.")
     each = {title: own if stage == "preranker" else own.overridden(preranker=NONE) for title, own in each.items()}
     for own in each.values():  # a mistake in the last entry is reported before the first is trained
-        learners_of(own, study.budget, study.labels), student_of(own)
+        study.learners(own), student_of(own)
         if not study.data.rows:
             assemble(own, study.budget, study.past, study.whole.repeats, [])
     if not (study.validates and (study.data.rows or len(study.backtests[-1].choices))):

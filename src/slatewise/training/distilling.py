@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.progress import Progress
 from slatewise.core.ragged import Sparse, owners_of, places_of
 from slatewise.core.requests import Requests
-from slatewise.features.computing import compute, names_by_group
+from slatewise.features.computing import FAVOURITES, Group, compute
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
 from slatewise.features.plan import FeaturePlan
@@ -34,8 +35,7 @@ def tuition(funnel: Funnel, backtest: Backtest, requests: int, seed: int, progre
     learning, held_out = np.split(np.arange(len(outcomes)), [len(outcomes) - max(len(outcomes) // 8, 1)])
 
     asked = lone_requests(backtest, outcomes, lambda context: funnel.longlisted(context, 1, Trace()))
-    groups = names_by_group(*asked[0], teacher.plan)
-    everything = teacher.plan.model_copy(update={"only": list(groups)})
+    everything = teacher.plan.with_only([*get_args(Group), FAVOURITES])
 
     def judged(context: Context, _: Outcomes) -> Examples:
         features = compute(context, funnel.longlisted(context, 1, Trace()), everything)
@@ -66,7 +66,7 @@ def tuition(funnel: Funnel, backtest: Backtest, requests: int, seed: int, progre
         return compute(Context(past, stranger), Candidates(*items), plan)
 
     lesson = Lesson(examples, validation, teacher.plan, teacher.value, seed=seed, progress=progress)
-    return Tuition(lesson, teacher, groups, catalogue, cost)
+    return Tuition(lesson, teacher, catalogue, cost)
 
 
 def _places(features: FeatureTable, worth: Array) -> Array:

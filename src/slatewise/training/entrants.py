@@ -21,7 +21,7 @@ from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.metrics import probabilities
 from slatewise.metrics.lists import accuracy
-from slatewise.training.assembly import assemble, learners_of, student_of
+from slatewise.training.assembly import assemble, student_of
 from slatewise.training.consistency import shares_surviving
 from slatewise.training.evaluation import K
 from slatewise.training.rankers import Trial, relative_losses
@@ -69,7 +69,7 @@ class Entrants:
 
     def _trial(self, settings: Settings) -> Trial:
         study = self.study
-        trials = [study.trial(learner) for learner in learners_of(settings, study.budget, study.labels)]
+        trials = [study.trial(learner) for learner in study.learners(settings)]
         return max(trials, key=lambda trial: trial.merit) if trials else study.course.baseline(study.held_out)
 
     def _ranked_by(self, trial: Trial) -> Funnel:

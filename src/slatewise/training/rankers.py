@@ -80,7 +80,8 @@ class Course:
     def _lesson(self, learner: Learner, examples: Examples) -> Lesson:
         goal, examples = self.untaught, examples if self.slots else replace(examples, slots=None)
         examples = shaped(examples, learner, list(goal.value), self.seed).as_odds(goal.units or ())
-        return Lesson(examples, None, goal.plan, goal.value, seed=self.seed, progress=self.progress)
+        lesson = Lesson(examples, None, goal.plan, goal.value, seed=self.seed, progress=self.progress)
+        return lesson.only(learner.features) if learner.features else lesson
 
     def _judged(self, learner: Learner | None, ranker: Ranker, rounds: list[int], validation: Replay) -> Trial:
         sample, bends = validation.sample, learner is not None and learner.calibration == "isotonic"

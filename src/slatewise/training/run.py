@@ -15,7 +15,7 @@ from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trained import Trained
 from slatewise.rank.ranker import Ranker
 from slatewise.training import report
-from slatewise.training.assembly import learners_of, student_of
+from slatewise.training.assembly import student_of
 from slatewise.training.consistency import consistency
 from slatewise.training.evaluation import evaluate_chances, evaluate_lists
 from slatewise.training.rankers import Trial
@@ -43,7 +43,7 @@ class Run:
     def __init__(self, data: Dataset, settings: Settings, progress: Progress) -> None:
         self.started, self.progress = perf_counter(), progress
         self.study = study = Study(data, settings, progress)
-        self.learners, self.student = learners_of(settings, study.budget, study.labels), student_of(settings)
+        self.learners, self.student = study.learners(settings), student_of(settings)
         self.variants = Variants(study)
         self.findings: dict[str, Any] = {"impressions": study.task.impressions}
         self.choices: dict[str, Any] = {"ranker": NONE, "preranker": NONE}

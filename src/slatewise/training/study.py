@@ -26,7 +26,7 @@ from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
 from slatewise.rank.value import by_label
 from slatewise.training import channels, examples
-from slatewise.training.assembly import LEAST_REPEATS, assemble, chosen_layout, repeat_rate, task_of
+from slatewise.training.assembly import LEAST_REPEATS, assemble, chosen_layout, learners_of, repeat_rate, task_of
 from slatewise.training.backtest import Backtest
 from slatewise.training.calibration import with_remote_shifts
 from slatewise.training.distilling import tuition
@@ -172,6 +172,9 @@ class Study:
     @property
     def can_teach(self) -> bool:
         return self.validates and self.course.can_teach(self.earlier, self.held_out)
+
+    def learners(self, settings: Settings) -> list[Learner]:
+        return learners_of(settings, self.budget, self.course.untaught, self.past)
 
     def trial(self, learner: Learner) -> Trial:
         """Taught on the earlier windows, and judged on the validation window."""

@@ -13,7 +13,7 @@ from slatewise.funnel.arms import Arms
 from slatewise.funnel.runner import Funnel
 from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
-from slatewise.training.assembly import assemble, learners_of, student_of
+from slatewise.training.assembly import assemble, student_of
 from slatewise.training.study import Study
 
 
@@ -27,7 +27,7 @@ class Variants:
             try:
                 own = study.settings.overridden(**arm.model_dump(exclude={"share"}))
                 study.course.untaught.revalued(arm.value or study.course.untaught.goal, study.past)
-                learners = learners_of(own, study.budget, study.labels) if arm.ranker else []
+                learners = study.learners(own) if arm.ranker else []
                 student = None if arm.ranker == NONE and not arm.preranker else student_of(own)
                 funnel = assemble(own, study.budget, study.past, study.whole.repeats, [])
                 self.drafts[name] = arm, funnel, learners, student

@@ -1,0 +1,68 @@
+"""DIN (Zhou et al., 2018): each candidate weighs the events in its own way."""
+
+import torch
+from torch import Tensor, nn
+
+from slatewise.nn.behaviour.activation import FusedAttention
+from slatewise.nn.behaviour.encoder import HistoryEncoder, Tensors, off_grid, on_grid
+from slatewise.nn.behaviour.recurrence import scanned
+from slatewise.nn.blocks import Dice
+from slatewise.nn.inputs import Inputs, Shape
+
+
+class ActivationUnit(nn.Module):
+    """`sum_j a(e_j, t) e_j`, where `a = output · Dice(W [t; e_j; t * e_j] + b)`.
+
+    There is no softmax, so the total weight says how strong an interest is.
+    """
+
+    def __init__(self, size: int, hidden: int) -> None:
+        super().__init__()
+        whole = nn.Linear(3 * size, hidden).weight.detach().T.split(size)
+        self.of_target, self.of_event, self.of_product = (nn.Parameter(part.contiguous()) for part in whole)
+        self.bias, self.dice = nn.Parameter(torch.zeros(hidden)), Dice(hidden)
+        self.output = nn.Parameter(torch.cat([nn.Linear(hidden, 1).weight.detach()[0], torch.tensor([0.1])]))
+
+    def forward(self, events: Tensor, present: Tensor, targets: Tensor, owners: Tensor, recalled: Tensors) -> Tensor:
+        """`[requests, events, size]` pooled for each of `[candidates, size]`."""
+        shifts = torch.addmm(self.bias, targets, self.of_target)
+        if torch.compiler.is_exporting():
+            return off_grid(
+                self.settled(events, present, on_grid(targets, recalled), on_grid(shifts, recalled)), recalled
+            )
+        weights = self.of_event, self.of_product, self.dice.alpha, self.output
+        pooled: Tensor = FusedAttention.apply(
+            self.dice, owners, present.sum(dim=1).long(), events, targets, shifts, *weights
+        )  # type: ignore[no-untyped-call]
+        return pooled
+
+    def settled(self, events: Tensor, present: Tensor, targets: Tensor, shifts: Tensor) -> Tensor:
+        """With Dice's averages folded into the layers, one event at a time so as to stay in the cache.
+
+        With `z = (s - mean) * scale`, Dice is linear in `z`, in `sigmoid(z)` and in their product.
+        """
+        dice, output = self.dice, self.output[:-1]
+        scale, gated = (dice.variance + Dice.EPSILON).rsqrt(), output * (1 - dice.alpha)
+        across, of_product = targets.transpose(1, 2), (self.of_product * scale).T
+        levels, by_product, by_gate = ((shifts - dice.mean) * scale).transpose(1, 2), gated / scale, gated * dice.mean
+
+        def step(state: Tensor, event: Tensor, alone: Tensor) -> tuple[Tensor, Tensor]:
+            standard = (of_product * event[:, None]) @ across + levels + alone[:, :, None]
+            gates = standard.sigmoid()
+            return state, (by_product[None] @ (standard * gates) + by_gate[None] @ gates)[:, 0]
+
+        by_time = events.transpose(0, 1)
+        curved = scanned(step, events.new_zeros(1), by_time, by_time @ (self.of_event * scale))[1].permute(1, 2, 0)
+        kept = output * dice.alpha
+        straight = (targets * (self.of_product @ kept) + self.of_event @ kept) @ events.transpose(1, 2)
+        return ((curved + straight + shifts @ kept[:, None] + self.output[-1]) * present[:, None]) @ events
+
+
+class Din(HistoryEncoder):
+    def __init__(self, shape: Shape, span: int, hidden: int) -> None:
+        super().__init__(shape, span)
+        self.unit = ActivationUnit(self.size, hidden)
+
+    def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:
+        events = self.embedded(recalled["recent_events"])
+        return [self.unit(events, recalled["recent_present"], targets, inputs.owners, recalled)]

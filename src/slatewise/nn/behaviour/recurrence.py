@@ -1,0 +1,62 @@
+"""Loops over a history, which export as loops too."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch._higher_order_ops.scan import scan
+
+Step = Callable[..., tuple[Tensor, Tensor]]  # from a state and one slice of each sequence, to the state and an output
+
+
+def scanned(step: Step, state: Tensor, *sequences: Tensor) -> tuple[Tensor, Tensor]:
+    """The last state, and the outputs stacked. Sequences have time as their first axis."""
+    if torch.compiler.is_exporting():
+
+        def traced(state: Tensor, slices: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+            after, output = step(state, *slices)
+            return after.clone(), output.clone()  # scan refuses results that share memory
+
+        last, outputs = scan(traced, state, sequences)
+        return last, outputs
+    made = []
+    for slices in zip(*(sequence.unbind() for sequence in sequences), strict=True):
+        state, output = step(state, *slices)
+        made.append(output)
+    return state, torch.stack(made)
+
+
+class Gru(nn.Module):
+    """A GRU whose update gate is scaled at each step: by attention, as in AUGRU, or by 0 to pass over padding.
+
+    States are `[size, runs, requests]`, since work along a short last axis is slow.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.entering, self.recurring = size, nn.Linear(size, 3 * size), nn.Linear(size, 3 * size, False)
+
+    def _run(self, events: Tensor, weights: Tensor, every: bool) -> tuple[Tensor, Tensor]:
+        matrix, size = self.recurring.weight, self.size
+
+        def step(state: Tensor, entering: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+            (gates, proposal), recurring = (
+                entering.split(2 * size),
+                (matrix @ state.flatten(1)).view(-1, *state.shape[1:]),
+            )
+            own_gates, own_proposal = recurring.split(2 * size)
+            reset, update = (gates + own_gates).sigmoid().split(size)
+            state = state + weight * update * ((proposal + reset * own_proposal).tanh() - state)
+            return state, state if every else weight.detach()
+
+        entering = self.entering(events).permute(1, 2, 0).contiguous()[:, :, None]
+        start = events.new_zeros(size, weights.shape[1], weights.shape[0])
+        return scanned(step, start, entering, weights.permute(2, 1, 0).contiguous())
+
+    def states(self, events: Tensor, present: Tensor) -> Tensor:
+        """After each of `[requests, events, size]`, in that shape."""
+        return self._run(events, present[:, None], every=True)[1][:, :, 0].permute(2, 0, 1).contiguous()
+
+    def last(self, events: Tensor, weights: Tensor) -> Tensor:
+        """`[requests, runs, size]`: one run through a request's events for each row of `[requests, runs, events]`."""
+        return self._run(events, weights, every=False)[0].permute(2, 1, 0)

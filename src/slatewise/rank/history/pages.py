@@ -1,0 +1,185 @@
+"""RACP's reader: a user's last pages in the category at hand, with all that they showed and what was clicked."""
+
+from typing import Literal
+
+import numpy as np
+
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, Mask, as_codes, compiled, lookup, pair_keys
+from slatewise.core.ragged import owners_of
+from slatewise.features.history import Histories
+from slatewise.features.past import NO_PAGE, Past
+from slatewise.features.table import Asked
+from slatewise.features.trails import Trails
+from slatewise.rank.history.events import by_group, grouped_by
+from slatewise.rank.history.reader import Reader
+from slatewise.rank.history.recalled import Read
+from slatewise.rank.history.traits import Coder
+
+LEAST_SHOWN = 5  # impressions under a query, for it to have a category
+
+
+def query_categories(past: Past, category: str) -> Codes:
+    """For each query, the category that it was shown most, or -1. Clicks play no part, so no label can leak."""
+    shown = past.history(None, np.array([past.now]), "shown")
+    codes = past.field(f"item.{category}", shown)
+    pairs, counts = np.unique(
+        pair_keys(shown["query"], codes)[(shown["query"] >= 0) & (codes >= 0)], return_counts=True
+    )
+    pairs = pairs[counts >= LEAST_SHOWN][counts[counts >= LEAST_SHOWN].argsort(kind="stable")]
+    categories = np.full(len(past.queries), -1, np.int32)
+    categories[pairs >> 32] = pairs & 0xFFFFFFFF  # of repeated places, the last is written
+    return categories
+
+
+@compiled
+def _paged(
+    start: int, stop: int, pages: Ints, times: Ints, items: Codes, shown: Mask, engaged: Mask, size: int
+) -> tuple[Ints, Mask]:
+    """A span of events as `[pages, size]` events, with -1 for none, oldest first; and which were clicked.
+
+    Impressions with no request id are one page if they came together. A click with none belongs to the item's latest
+    impression, and one whose impression was not logged stands for it.
+    """
+    held, sizes = np.full((stop - start, size), -1), np.zeros(stop - start, np.int64)
+    clicked, count = np.zeros((stop - start, size), np.bool_), 0
+    for clicks in (False, True):
+        for event in range(start, stop):
+            if not (engaged[event] if clicks else shown[event]):
+                continue
+            page, slot = count - 1, 0
+            while page >= 0:
+                first, slot = held[page, 0], 0
+                if pages[event] != NO_PAGE:
+                    same = pages[first] == pages[event]
+                else:
+                    same = times[first] <= times[event] if clicks else times[first] == times[event]
+                while same and slot < sizes[page] and items[held[page, slot]] != items[event]:
+                    slot += 1
+                if same and (slot < sizes[page] or not clicks or pages[event] != NO_PAGE):
+                    break
+                page -= 1
+            if page < 0:
+                page, slot, count = count, 0, count + 1
+            if slot == size:  # a full page keeps its clicks, at the cost of the last item that had none
+                while clicks and slot > 0 and (slot == size or clicked[page, slot]):
+                    slot -= 1
+                if slot == size or clicked[page, slot]:
+                    continue
+                held[page, slot] = event
+            elif slot == sizes[page]:
+                held[page, slot], sizes[page] = event, slot + 1
+            clicked[page, slot] |= clicks
+    order = np.argsort(held[:count, 0])
+    return held[order], clicked[order]
+
+
+@compiled
+def _category(page: Ints, asked_for: Codes, categories: Codes) -> int:
+    """Its query's, or else its items' commonest."""
+    best, most = asked_for[page[0]], 0
+    for event in page if best < 0 else page[:0]:
+        alike = 0
+        for other in page:
+            alike += event >= 0 and other >= 0 and categories[other] == categories[event]
+        if alike > most:
+            best, most = categories[event], alike
+    return int(best)
+
+
+@compiled
+def _chosen(
+    spans: Ints,
+    wanted: Codes,
+    columns: tuple[Ints, Ints, Codes, Mask, Mask],
+    asked_for: Codes,
+    categories: Codes,
+    held: Ints,
+    clicked: Mask,
+) -> None:
+    """Fill `[groups, pages, size]` with each group's latest pages of its category, newest first."""
+    for group in range(len(spans)):
+        if group == 0 or (spans[group] != spans[group - 1]).any():
+            pages, clicks = _paged(spans[group, 0], spans[group, 1], *columns, held.shape[2])
+            kinds = [_category(page, asked_for, categories) for page in pages]
+        count = 0
+        for page in range(len(pages) - 1, -1, -1):
+            if kinds[page] == wanted[group] and count < held.shape[1]:
+                held[group, count], clicked[group, count], count = pages[page], clicks[page], count + 1
+
+
+class Pages(Reader):
+    """The category at hand is the query's. With no query, or a new one, it is each candidate's own."""
+
+    axes = dict.fromkeys(("items", "present", "numbers"), ("groups", "pages", "slots")) | {
+        "topics": ("groups", "pages"),
+        "groups": ("candidates",),
+    }
+
+    kind: Literal["pages"] = "pages"
+    category: str
+    length: int  # events, with impressions, that are looked through
+    pages: int
+    size: int
+    price: str | None = None  # the item column
+    unclicked: bool
+    queries: bool  # whether the network embeds them
+
+    @staticmethod
+    def numbers(traits: int) -> int:
+        """Clicked, the page's clicks and the slot; how many share each attribute; ranks by sales and by price."""
+        return 3 + (traits - 1) + 2
+
+    def read(self, asked: Asked, offsets: Ints, coder: Coder) -> Read:
+        past, owners, of_query = asked.past, owners_of(offsets), coder.learned["history/categories"]
+        own = as_codes(past.item_values(self.category, asked.items, asked.times[owners]))
+        wanted = lookup(of_query, asked.queries, -1)[owners]
+        wanted = np.where(wanted >= 0, wanted, own).astype(np.int32)
+        firsts, groups = grouped_by(owners, wanted)
+        events, starts, stops = Trails.of(past, asked.users, asked.times, self.length, "any")
+        shown = (events.signal("shown") > 0) & self.unclicked
+        columns = events["page"], events["time"], events.items, shown, events.engaged
+        held = np.full((len(firsts), self.pages, self.size), -1)
+        clicked, spans = np.zeros(held.shape, np.bool_), np.stack([starts, stops], axis=1)[owners[firsts]]
+        topics = lookup(of_query, events["query"], -1).astype(np.int32), past.field(f"item.{self.category}", events)
+        _chosen(spans, wanted[firsts], columns, *topics, held, clicked)
+        used = np.unique(held[held >= 0])
+        held = np.where(held >= 0, used.searchsorted(held), -1)
+        rows, amounts = self._described(past, events, used, coder)
+        queries = np.append(events["query"][used], -1)
+
+        def arrays(some: Ints) -> Arrays:
+            there = held[some] >= 0
+            pages, slots = (max(int(there.any(axis=axes).sum()), 1) for axes in ((0, 2), (0, 1)))
+            places, clicks = held[some, :pages, :slots], clicked[some, :pages, :slots]
+            items, present, first = rows[places], there[:, :pages, :slots], places[:, :, 0]
+            about = [coder.field(f"item.{self.category}", np.broadcast_to(wanted[firsts[some], None], first.shape))]
+            about += [coder.field("query", queries[first])] if self.queries else []
+            numbers = _context(present, clicks, items[..., 1:], amounts[places])
+            return {
+                "items": items,
+                "present": present.astype(np.float32),
+                "numbers": numbers,
+                "topics": np.stack(about, axis=2),
+            }
+
+        return by_group(arrays, groups, (held[:, :, 0] >= 0).sum(axis=1) * self.size, offsets)
+
+    def _described(self, past: Past, events: Histories, used: Ints, coder: Coder) -> tuple[Codes, Array]:
+        """Rows and numbers, as they were when each item was shown. The last of each pads."""
+        items, times = events.items[used], events["time"][used]
+        sales = past.tally("engaged", times, {"item": items})[:, -1]
+        prices = past.item_values(self.price, items, times + 1) if self.price else np.zeros(len(used))
+        amounts = np.stack([sales, prices], axis=1)
+        return coder.rows(past, items, times + 1), np.pad(amounts, [(0, 1), (0, 0)], constant_values=np.nan)
+
+
+def _context(present: Mask, clicked: Mask, attributes: Codes, amounts: Array) -> Floats:
+    """`[groups, pages, slots, numbers]`: each item among the others of its page."""
+    sizes, others = present.sum(axis=2, keepdims=True).clip(1), present[:, :, None, :, None]
+    alike = ((attributes[:, :, :, None] == attributes[:, :, None]) & others).sum(axis=3)
+    above = (amounts[:, :, :, None] > amounts[:, :, None]).sum(axis=3)
+    plain = np.broadcast_arrays(
+        clicked, np.log1p(clicked.sum(axis=2, keepdims=True)), np.arange(present.shape[2]) / sizes
+    )
+    shares = np.concatenate([alike, above], axis=3) / sizes[..., None]
+    return np.concatenate([np.stack(plain, axis=3), shares], axis=3, dtype=np.float32)
