@@ -44,7 +44,7 @@ class Gru(Sequential):
     paper = "Cho et al., 2014"
 
     def encoding(self, shape: Shape) -> HistoryEncoder:
-        return extractors.LastState(shape, self.span)
+        return extractors.LastState(shape, self.span, self.length)
 
 
 class Bst(Sequential):
@@ -74,7 +74,6 @@ class Din(Sequential):
     paper = "Zhou et al., 2018"
 
     activation: Literal["relu", "dice"] = "dice"
-    regularisation: float = Field(0.001, ge=0)
     attention: int = Field(36, ge=1, le=512, description="The size of the layer that weighs an event.")
 
     def cells(self, traits: int) -> int:
@@ -85,7 +84,7 @@ class Din(Sequential):
 
 
 class Foreseeing(Sequential):
-    auxiliary: float = Field(1, ge=0, description="The weight of the loss in predicting each next event.")
+    auxiliary: float = Field(0.05, ge=0, description="The weight of the loss in predicting each next event.")
 
 
 class Dien(Foreseeing):

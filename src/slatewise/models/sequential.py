@@ -65,7 +65,9 @@ class Sequential(Wrapping):
     hidden: Layers = (200, 80)
     activation: Literal["relu", "dice"] = "relu"
     dropout: float = Field(0, ge=0, lt=1)
-    regularisation: float = Field(0, ge=0, description="Of the embeddings in a batch, each over its count in the data.")
+    regularisation: float = Field(
+        0.05, ge=0, description="Of the embeddings in a batch, each over its count in the data."
+    )
 
     @abstractmethod
     def encoding(self, shape: Shape) -> HistoryEncoder: ...
@@ -112,7 +114,7 @@ class Sequential(Wrapping):
     def event_rows(self, encoder: Encoder, features: FeatureTable) -> Codes:
         assert isinstance(encoder, Recalling)
         seen = _events(encoder.reading.traits, features)
-        return np.stack([encoder.coder.field(name, codes) for name, codes in seen.items()], axis=1)
+        return np.stack([encoder.rows_of(name, codes) for name, codes in seen.items()], axis=1)
 
     def _shape(self, encoder: Encoder, labels: int) -> Shape:
         return (self._body.shape if self._body else super().shape)(encoder, labels, 2 * self.interests * self.span)

@@ -33,8 +33,8 @@ def export(owner: torch.nn.Module, function: Callable[[Tensors], Tensor], like: 
     varying = dict.fromkeys(axis for name in names for axis in axes[name])
     sizes = {axis: 3 + 2 * number for number, axis in enumerate(varying)}  # 0 or 1 would be frozen into the graph
     shapes = {name: (*map(sizes.__getitem__, axes[name]), *like[name].shape[len(axes[name]) :]) for name in names}
-    for noisy in ("torch.onnx", "onnxscript"):  # they report each absent optional package, and each skipped shortcut
-        logging.getLogger(noisy).setLevel(logging.ERROR)
+    for noisy in ("torch.onnx", "torch.export", "onnxscript"):  # they report absent packages and skipped shortcuts
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             _Named(owner, function, names).eval(),

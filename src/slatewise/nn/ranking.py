@@ -96,8 +96,11 @@ class Ranking(Trainer[Labelled]):
             offsets, places = spans(data.lists[0][order], data.lists[0][order + 1])
             order, lists = data.lists[1][places], np.empty(len(encoded.offsets), np.int64)
             lists[order] = owners_of(offsets)
-        self._prepare(encoded, order)
-        for batch in runs_of(encoded.offsets, order, batch_size):
+        batches, prepared = runs_of(encoded.offsets, order, batch_size), 0
+        for number, batch in enumerate(batches):
+            if number == prepared:  # what was worked out ahead goes stale soonest while the weights are young
+                prepared += max(self._steps // 2, 4) if self.network.training else len(batches)
+                self._prepare(encoded, np.concatenate(batches[number:prepared]))
             size, reorder = int((encoded.offsets[batch + 1] - encoded.offsets[batch]).sum()), data.lists is None
             pieces = encoded.pieces(batch, -(-size // max(round(size / self.piece), 1)), reorder and self.reorders)
             for requests in pieces:

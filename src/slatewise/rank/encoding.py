@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -119,11 +120,8 @@ class Encoder:
                 cuts=cuts if side == "candidate" else {},
                 **style.model_dump(),
             )
-            known, more = (
-                [],
-                {name: np.append(columns[name], own) for name, own in (seen or {}).items() if name in columns},
-            )
-            for field, keys in enumerate(_keys(features, columns | more, fields)):
+            known, uses = [], [np.append(columns[name], (seen or {}).get(name, -1)) for name in fields.categories]
+            for field, keys in enumerate([*uses, *_crossed(features, fields)]):
                 distinct, counts = np.unique(keys, return_counts=True)
                 least = LEAST_COUNT if field < len(fields.categories) else LEAST_CROSSED
                 known.append(distinct[(counts >= least) & (distinct != -1)])
@@ -146,16 +144,21 @@ class Encoder:
         """Rows in the embedding table."""
         return sum(map(self.size_of, SIDES))
 
-    def rows_by_code(self, name: str) -> Codes:
-        """The row for each code of a category. The last entry is the one for every other code."""
-        side = next(side for side, fields in zip(SIDES, self.sides, strict=True) if name in fields.categories)
-        field = self.sides[SIDES.index(side)].categories.index(name)
-        start, stop = self.learned[f"{side}/offsets"][field : field + 2]
-        known, first = self.learned[f"{side}/known"][start:stop], start + field
-        first += self.size_of("request") * (side == "candidate")
-        rows = np.full(known.max(initial=-1) + 2, first, np.int32)
-        rows[known] += 1 + np.arange(len(known), dtype=np.int32)
-        return rows
+    @cached_property
+    def _by_code(self) -> dict[str, Codes]:
+        """For each category, the row of each code, between two entries for the codes that it does not know."""
+        tables = {}
+        for side, fields, start in zip(SIDES, self.sides, (0, self.size_of("request")), strict=True):
+            known, offsets = self.learned[f"{side}/known"], self.learned[f"{side}/offsets"]
+            for field, name in enumerate(fields.categories):
+                codes = known[offsets[field] : offsets[field + 1]]
+                tables[name] = np.full(codes.max(initial=-1) + 3, start + offsets[field] + field, np.int32)
+                tables[name][codes + 1] += 1 + np.arange(len(codes), dtype=np.int32)
+        return tables
+
+    def rows_of(self, name: str, codes: Array) -> Codes:
+        """The table's rows for codes of one category."""
+        return np.asarray(self._by_code[name].take(codes + 1, mode="clip"))
 
     def encode(self, features: FeatureTable) -> Encoded:
         request, candidate = self.sides
@@ -170,7 +173,9 @@ class Encoder:
         columns: Arrays = getattr(features, side)
         known, offsets, edges = (self.learned[f"{side}/{name}"] for name in ("known", "offsets", "edges"))
         keyed = np.empty((len(offsets) - 1, count), np.int32)
-        for field, keys in enumerate(_keys(features, columns, fields)):
+        for field, name in enumerate(fields.categories):
+            keyed[field] = self.rows_of(name, columns[name])
+        for field, keys in enumerate(_crossed(features, fields), len(fields.categories)):
             own = known[offsets[field] : offsets[field + 1]]
             _rows(keys, own, first_row + int(offsets[field]) + field, keyed[field])
         values = np.array([columns[name] for name in fields.numbers], np.float32).reshape(len(edges), count)
@@ -189,14 +194,14 @@ class Encoder:
         return Side(np.ascontiguousarray(np.concatenate([keyed.T, buckets], axis=1)), scaled)
 
 
-def _keys(features: FeatureTable, columns: Arrays, fields: Fields) -> list[Ints]:
+def _crossed(features: FeatureTable, fields: Fields) -> list[Ints]:
     def codes(name: str) -> Array:
         values = features.flat(name)
         if name not in fields.cuts:
             return values
         return np.where(np.isnan(values), -1, np.array(fields.cuts[name], np.float32).searchsorted(values))
 
-    keys = [columns[name].astype(np.int64) for name in fields.categories]
+    keys = []
     for first, second, *others in fields.crosses:
         keys.append(pair_keys(codes(first), codes(second)))
         for name in others:  # more than two codes do not fit in a key, so they are hashed

@@ -62,22 +62,34 @@ def _fold(target: Floats, of_event: Floats, of_product: Floats, matrix: Floats) 
 
 @compiled
 def _first_layer(first: int, last: int, pairs: Pairs) -> Doubles:
-    """Fills `sums`, and returns their totals and those of their squares."""
-    shifts, matrix = pairs.shifts, np.empty_like(pairs.of_event)
-    totals, own = np.zeros((2, matrix.shape[1])), np.empty((2, matrix.shape[1]), np.float32)
+    """Fills `sums`, and returns their totals and those of their squares.
+
+    Here and below, what a loop adds to is made in the function: only then can the compiler use whole vectors.
+    """
+    owners, offsets, events, targets, shifts, of_event, of_product, alpha, _, sums, _, _, _ = pairs
+    matrix, product = np.empty_like(of_event), np.empty((events.shape[1], len(alpha)), np.float32)
+    totals, plain, squared, shift = (
+        np.zeros((2, len(alpha))),
+        np.empty_like(alpha),
+        np.empty_like(alpha),
+        np.empty_like(alpha),
+    )
     for candidate in range(first, last):
-        sums = pairs.sums[pairs.offsets[candidate] : pairs.offsets[candidate + 1]]
-        if len(sums):
-            _fold(pairs.targets[candidate], pairs.of_event, pairs.of_product, matrix)
-            np.dot(pairs.events[pairs.owners[candidate], : len(sums)], matrix, sums)
-            own[:] = 0
-            for event in range(len(sums)):
-                for unit in range(sums.shape[1]):
-                    value = sums[event, unit] + shifts[candidate, unit]
-                    sums[event, unit] = value
-                    own[0, unit] += value
-                    own[1, unit] += value * value
-            totals += own
+        start, count = offsets[candidate], offsets[candidate + 1] - offsets[candidate]
+        _fold(targets[candidate], of_event, of_product, matrix)
+        np.dot(events[owners[candidate], :count], matrix, product[:count])
+        for unit in range(len(alpha)):
+            plain[unit], squared[unit], shift[unit] = 0, 0, shifts[candidate, unit]
+        for event in range(count):
+            row = np.uint64(start + event)
+            for unit in range(len(alpha)):
+                value = product[event, unit] + shift[unit]
+                sums[row, unit] = value
+                plain[unit] += value
+                squared[unit] += value * value
+        for unit in range(len(alpha)):
+            totals[0, unit] += plain[unit]
+            totals[1, unit] += squared[unit]
     return totals
 
 
@@ -134,16 +146,14 @@ def _back_to_inputs(
     """Fills the gradients of the events, targets and shifts, and returns those of the two matrices."""
     owners, offsets, events, targets, _, of_event, of_product, alpha, output, sums, weights, mean, scale = pairs
     (of_pooled, of_weights, level, lean), (to_events, to_targets, to_shifts) = given, found
-    matrix, to_matrix, to_both = (
-        np.empty_like(of_event),
-        np.empty_like(of_event),
-        np.zeros((2, *of_event.shape), np.float32),
-    )
+    matrix, to_matrix, to_shift = np.empty_like(of_event), np.empty_like(of_event), np.empty_like(alpha)
+    to_event, to_product = np.zeros_like(of_event), np.zeros_like(of_event)
     scratch, through = np.empty((events.shape[1], len(alpha)), np.float32), np.empty_like(events[0])
     for candidate in range(first, last):
         start, count, owner = offsets[candidate], offsets[candidate + 1] - offsets[candidate], owners[candidate]
         if count == 0:
             continue
+        to_shift[:] = 0
         for event in range(count):
             row, gradient = np.uint64(start + event), of_weights[start + event]
             for unit in range(len(alpha)):
@@ -152,22 +162,25 @@ def _back_to_inputs(
                 slope = alpha[unit] + (ONE - alpha[unit]) * gate * (ONE + (ONE - gate) * sums[row, unit] * scale[unit])
                 value = gradient * output[unit] * slope - level[unit] - lean[unit] * standard
                 scratch[event, unit] = value
-                to_shifts[candidate, unit] += value
+                to_shift[unit] += value
+        for unit in range(len(alpha)):
+            to_shifts[candidate, unit] = to_shift[unit]
         _fold(targets[candidate], of_event, of_product, matrix)
         np.dot(events[owner, :count].T, scratch[:count], to_matrix)
-        np.dot(scratch[:count], np.ascontiguousarray(matrix.T), through[:count])
+        np.dot(scratch[:count], matrix.T, through[:count])
+        theirs, pulled = to_events[owner], of_pooled[candidate]
         for event in range(count):
             weight = weights[start + event]
             for column in range(len(matrix)):
-                to_events[owner, event, column] += through[event, column] + weight * of_pooled[candidate, column]
+                theirs[event, column] += through[event, column] + weight * pulled[column]
         for column in range(len(matrix)):
             total, target = np.float32(0), targets[candidate, column]
             for unit in range(len(alpha)):
                 total += to_matrix[column, unit] * of_product[column, unit]
-                to_both[0, column, unit] += to_matrix[column, unit]
-                to_both[1, column, unit] += to_matrix[column, unit] * target
+                to_event[column, unit] += to_matrix[column, unit]
+                to_product[column, unit] += to_matrix[column, unit] * target
             to_targets[candidate, column] = total
-    return to_both
+    return np.stack((to_event, to_product))
 
 
 @cache

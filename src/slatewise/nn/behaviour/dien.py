@@ -24,7 +24,7 @@ def next_event_loss(states: Tensor, events: Tensor, present: Tensor) -> Tensor:
 class Dien(HistoryEncoder):
     def __init__(self, shape: Shape, span: int, auxiliary: float) -> None:
         super().__init__(shape, span)
-        self.auxiliary, self.extracting, self.evolving = auxiliary, Gru(self.size), Gru(self.size)
+        self.auxiliary, self.extracting, self.evolving = auxiliary, Gru(self.size), Gru(self.size, 0.2)
         self.likeness, self._loss = nn.Parameter(torch.eye(self.size)), torch.zeros(())
 
     def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:

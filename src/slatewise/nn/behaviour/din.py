@@ -25,37 +25,40 @@ class ActivationUnit(nn.Module):
 
     def forward(self, events: Tensor, present: Tensor, targets: Tensor, owners: Tensor, recalled: Tensors) -> Tensor:
         """`[requests, events, size]` pooled for each of `[candidates, size]`."""
-        shifts = torch.addmm(self.bias, targets, self.of_target)
         if torch.compiler.is_exporting():
-            return off_grid(
-                self.settled(events, present, on_grid(targets, recalled), on_grid(shifts, recalled)), recalled
-            )
+            return off_grid(self.settled(events, present, on_grid(targets, recalled)), recalled)
+        given = events, targets, torch.addmm(self.bias, targets, self.of_target)
         weights = self.of_event, self.of_product, self.dice.alpha, self.output
-        pooled: Tensor = FusedAttention.apply(
-            self.dice, owners, present.sum(dim=1).long(), events, targets, shifts, *weights
-        )  # type: ignore[no-untyped-call]
+        pooled: Tensor = FusedAttention.apply(self.dice, owners, present.sum(dim=1).long(), *given, *weights)  # type: ignore[no-untyped-call]
         return pooled
 
-    def settled(self, events: Tensor, present: Tensor, targets: Tensor, shifts: Tensor) -> Tensor:
-        """With Dice's averages folded into the layers, one event at a time so as to stay in the cache.
+    def settled(self, events: Tensor, present: Tensor, targets: Tensor) -> Tensor:
+        """For `[requests, most, size]` targets, with Dice's averages folded into the layers.
 
+        For one event the first layer is a matrix on `[t; 1]`. Events are taken one at a time, to stay in the cache.
         With `z = (s - mean) * scale`, Dice is linear in `z`, in `sigmoid(z)` and in their product.
         """
         dice, output = self.dice, self.output[:-1]
-        scale, gated = (dice.variance + Dice.EPSILON).rsqrt(), output * (1 - dice.alpha)
-        across, of_product = targets.transpose(1, 2), (self.of_product * scale).T
-        levels, by_product, by_gate = ((shifts - dice.mean) * scale).transpose(1, 2), gated / scale, gated * dice.mean
+        scale, gated, kept = (dice.variance + Dice.EPSILON).rsqrt(), output * (1 - dice.alpha), output * dice.alpha
+        of_product, of_target = (self.of_product * scale).T, (self.of_target * scale).T
+        across = torch.cat([targets, torch.ones_like(targets[:, :, :1])], dim=2).transpose(1, 2)
+        by_product, by_gate, alone = (
+            (gated / scale)[None],
+            (gated * dice.mean)[None],
+            events @ self.of_event + self.bias,
+        )
 
-        def step(state: Tensor, event: Tensor, alone: Tensor) -> tuple[Tensor, Tensor]:
-            standard = (of_product * event[:, None]) @ across + levels + alone[:, :, None]
+        def step(state: Tensor, event: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+            standard = torch.cat([of_product * event + of_target, level], dim=2) @ across
             gates = standard.sigmoid()
-            return state, (by_product[None] @ (standard * gates) + by_gate[None] @ gates)[:, 0]
+            return state, by_product @ (standard * gates) + by_gate @ gates
 
-        by_time = events.transpose(0, 1)
-        curved = scanned(step, events.new_zeros(1), by_time, by_time @ (self.of_event * scale))[1].permute(1, 2, 0)
-        kept = output * dice.alpha
-        straight = (targets * (self.of_product @ kept) + self.of_event @ kept) @ events.transpose(1, 2)
-        return ((curved + straight + shifts @ kept[:, None] + self.output[-1]) * present[:, None]) @ events
+        by_time = events.transpose(0, 1)[:, :, None], ((alone - dice.mean) * scale).transpose(0, 1)[..., None]
+        curved = scanned(step, events.new_zeros(1), *by_time)[1][:, :, 0].transpose(0, 1)
+        straight = torch.cat(
+            [events * (self.of_product @ kept) + self.of_target @ kept, alone @ kept[:, None] + self.output[-1]], dim=2
+        )
+        return (curved + straight @ across).transpose(1, 2) @ (events * present[:, :, None])
 
 
 class Din(HistoryEncoder):

@@ -60,7 +60,7 @@ class HistoryEncoder(nn.Module):
         raise NotImplementedError
 
     def prepare(self, reads: Mapping[str, Read], requests: Ints, table: Floats) -> None:
-        """Called before a pass over these requests."""
+        """Work out ahead, with the weights as they are, whatever these requests will need."""
 
     def side_loss(self, loss_of: Callable[[Tensor], Tensor]) -> Tensor | float:
         """What its last training batch adds to the loss. `loss_of` judges logits of its own against the labels."""

@@ -44,9 +44,9 @@ class Convolutions(HistoryEncoder):
 
 
 class LastState(HistoryEncoder):
-    def __init__(self, shape: Shape, span: int) -> None:
+    def __init__(self, shape: Shape, span: int, length: int) -> None:
         super().__init__(shape, span)
-        self.gru = Gru(self.size)
+        self.gru = Gru(self.size, length / 2)
 
     def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:
         last = self.gru.last(self.embedded(recalled["recent_events"]), recalled["recent_present"][:, None])

@@ -35,12 +35,18 @@ class Mimn(HistoryEncoder):
         super().__init__(shape, span)
         size, self.slots, self.induced, self.utilisation = self.size, slots, induced, utilisation
         self.parts, self._loss = self.sizes(size, slots), torch.zeros(())
-        self.initial = nn.Parameter(0.1 * torch.randn(slots * size))
+        self.initial = nn.Parameter(0.02 * torch.randn(slots * size))
         self.controller, self.heads = nn.GRUCell(2 * size, size), nn.Linear(size, 4 * size + 2)
         self.transfer, self.asking = nn.Linear(slots, slots * slots), nn.Linear(size, size + 1)
         self.induction, self.unit = nn.GRUCell(2 * size, size), ActivationUnit(size, 32)
-        self.transfer.bias.data = 4 * torch.eye(slots).flatten()  # so that at first a write goes where it was meant to
-        self.heads.bias.data[2 * size + 2 : 3 * size + 2] = -2  # and erases little
+        with torch.no_grad():  # at first each slot is a moving mean of the events that are written to it
+            self.transfer.bias[:] = 4 * torch.eye(slots).flatten()
+            for cell, event in ((self.controller, slice(size)), (self.induction, slice(size, None))):
+                cell.weight_ih[2 * size :] = cell.bias_ih[:] = cell.bias_hh[:] = 0
+                cell.weight_ih[2 * size :, event], cell.weight_hh[:] = torch.eye(size), 0.3 * cell.weight_hh
+            self.induction.bias_ih[size : 2 * size] = 2.5
+            self.heads.weight[-size:], self.heads.bias[:] = 0.1 * torch.eye(size), 0
+            self.heads.bias[-2 * size : -size] = -2.5
 
     @staticmethod
     def sizes(size: int, slots: int) -> list[int]:

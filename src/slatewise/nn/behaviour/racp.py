@@ -28,6 +28,8 @@ class Racp(HistoryEncoder):
         super().__init__(shape, span)
         self.asking = SplitLinear(shape._replace(request_numbers=0, candidate_numbers=0), self.size)
         self.context, self.topics = nn.Linear(numbers, self.size), nn.Linear(shape.width, self.size, False)
+        self.context.weight.data *= 0.1  # or at first it would drown the items
+        self.context.bias.data *= 0
         self.within, self.across = Relevance(self.size, hidden), Relevance(self.size, hidden)
         self.backtrack = nn.GRUCell(self.size, self.size) if backtracking else None
 

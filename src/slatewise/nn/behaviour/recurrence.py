@@ -1,5 +1,6 @@
 """Loops over a history, which export as loops too."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -32,30 +33,34 @@ class Gru(nn.Module):
     States are `[size, runs, requests]`, since work along a short last axis is slow.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, horizon: float = 1) -> None:
+        """It starts as a moving mean of its inputs over about `horizon` steps, which is already worth something."""
         super().__init__()
         self.size, self.entering, self.recurring = size, nn.Linear(size, 3 * size), nn.Linear(size, 3 * size, False)
+        with torch.no_grad():
+            self.recurring.weight *= 0.3
+            self.entering.weight[2 * size :] = torch.eye(size)
+            self.entering.bias[:] = torch.tensor([0, -math.log(horizon), 0]).repeat_interleave(size)
 
     def _run(self, events: Tensor, weights: Tensor, every: bool) -> tuple[Tensor, Tensor]:
-        matrix, size = self.recurring.weight, self.size
+        size = self.size
 
-        def step(state: Tensor, entering: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-            (gates, proposal), recurring = (
-                entering.split(2 * size),
-                (matrix @ state.flatten(1)).view(-1, *state.shape[1:]),
+        def step(state: Tensor, event: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+            entering = torch.addmm(self.entering.bias[:, None], self.entering.weight, event.T)
+            gates, proposal = entering[:, None].split(2 * size)
+            own_gates, own_proposal = (
+                (self.recurring.weight @ state.flatten(1)).view(-1, *state.shape[1:]).split(2 * size)
             )
-            own_gates, own_proposal = recurring.split(2 * size)
             reset, update = (gates + own_gates).sigmoid().split(size)
-            state = state + weight * update * ((proposal + reset * own_proposal).tanh() - state)
-            return state, state if every else weight.detach()
+            state = torch.addcmul(state, weight * update, torch.addcmul(proposal, reset, own_proposal).tanh() - state)
+            return state, state.flatten(1).T if every else weight.detach()
 
-        entering = self.entering(events).permute(1, 2, 0).contiguous()[:, :, None]
         start = events.new_zeros(size, weights.shape[1], weights.shape[0])
-        return scanned(step, start, entering, weights.permute(2, 1, 0).contiguous())
+        return scanned(step, start, events.transpose(0, 1), weights.permute(2, 1, 0).contiguous())
 
     def states(self, events: Tensor, present: Tensor) -> Tensor:
         """After each of `[requests, events, size]`, in that shape."""
-        return self._run(events, present[:, None], every=True)[1][:, :, 0].permute(2, 0, 1).contiguous()
+        return self._run(events, present[:, None], every=True)[1].transpose(0, 1)
 
     def last(self, events: Tensor, weights: Tensor) -> Tensor:
         """`[requests, runs, size]`: one run through a request's events for each row of `[requests, runs, events]`."""

@@ -152,8 +152,10 @@ class Pages(Reader):
             pages, slots = (max(int(there.any(axis=axes).sum()), 1) for axes in ((0, 2), (0, 1)))
             places, clicks = held[some, :pages, :slots], clicked[some, :pages, :slots]
             items, present, first = rows[places], there[:, :pages, :slots], places[:, :, 0]
-            about = [coder.field(f"item.{self.category}", np.broadcast_to(wanted[firsts[some], None], first.shape))]
-            about += [coder.field("query", queries[first])] if self.queries else []
+            about = [
+                coder.encoder.rows_of(f"item.{self.category}", np.broadcast_to(wanted[firsts[some], None], first.shape))
+            ]
+            about += [coder.encoder.rows_of("query", queries[first])] if self.queries else []
             numbers = _context(present, clicks, items[..., 1:], amounts[places])
             return {
                 "items": items,

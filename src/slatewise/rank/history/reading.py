@@ -40,7 +40,7 @@ class Recalling(Encoder):
 
     @cached_property
     def coder(self) -> Coder:
-        return Coder(self.reading.traits, Encoder(self.sides, self.learned))
+        return Coder(self.reading.traits, self)
 
     def encode(self, features: FeatureTable) -> Encoded:
         asked, offsets, reading = asked_of(features), features.offsets, self.reading

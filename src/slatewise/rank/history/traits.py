@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from slatewise.core.arrays import Array, Arrays, Codes, Ints
+from slatewise.core.arrays import Arrays, Codes, Ints
 from slatewise.core.ragged import owners_of
 from slatewise.core.settings import Section
 from slatewise.features.descriptions import described
@@ -69,24 +69,14 @@ class Coder:
         return self.encoder.learned
 
     @cached_property
-    def _rows(self) -> dict[str, Codes]:
-        return {}
-
-    @cached_property
     def graph(self) -> Any:
         """The exported step of an encoder that keeps a state. Until it is exported there is none."""
         return Graph(self.learned["history/graph"]) if "history/graph" in self.learned else None
 
-    def field(self, name: str, codes: Array) -> Codes:
-        """The table's rows for codes of one category."""
-        if name not in self._rows:
-            self._rows[name] = self.encoder.rows_by_code(name)
-        return np.asarray(self._rows[name][np.clip(codes, -1, len(self._rows[name]) - 1)])
-
     def rows(self, past: Past, items: Codes, times: Ints) -> Codes:
         """`[items + 1, traits]`. The last is of no item, and pads."""
         codes = self.traits.of(past, np.append(items, np.int32(-1)), np.append(times, 0))
-        return np.stack([self.field(name, own) for name, own in codes.items()], axis=1)
+        return np.stack([self.encoder.rows_of(name, own) for name, own in codes.items()], axis=1)
 
     def events(self, past: Past, events: Histories) -> Codes:
         return self.rows(past, events.items, events["time"] + 1)
