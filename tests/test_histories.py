@@ -13,9 +13,11 @@ import slatewise as sw
 from slatewise.core.registry import build, built_ins
 from slatewise.core.units import SECOND
 from slatewise.data.journal import Entry
+from slatewise.data.live import Event
 from slatewise.features.table import Asked, Examples, FeatureTable
 from slatewise.features.trails import Trails
 from slatewise.features.updates import apply
+from slatewise.funnel.intake import event_entries
 from slatewise.funnel.recommender import Recommender
 from slatewise.metrics.probabilities import auc
 from slatewise.models.sequential import Sequential
@@ -173,8 +175,9 @@ def test_a_page_shows_only_the_clicks_made_so_far_and_keeps_them_when_it_is_cut(
         ({"use": "mmoe", "body": "racp"}, logs.impression_rows(), 'needs an item column such as "category"'),
         ("din", logs.impression_rows().drop(columns=["user", "item"]), 'needs a "user" and an "item" column'),
         ({"use": "din", "attributes": ["colour"]}, logs.purchases(), 'no item column to describe events by "colour"'),
+        ({"use": "bst", "heads": 5}, logs.purchases(), "5 heads do not divide"),
         ({"use": "din", "body": "mmoe"}, logs.purchases(), "Name it as the ranker, with din as its body"),
-        ({"use": "din", "body": "dien"}, logs.purchases(), "dien makes nothing for din to build on"),
+        ({"use": "din", "body": "dien"}, logs.purchases(), "dien and din do the same job"),
     ],
 )
 def test_a_missing_input_is_named(ranker, events, message):
@@ -281,5 +284,48 @@ def test_each_finds_a_taste_that_the_history_alone_shows():
 
     given = Lesson(examples(range(800)), examples(range(800, 900)), PLAN, {"click": 1})
     for name in sorted(set(NAMES) - {"racp"}):
-        learner = build(Learner, {"use": name, "epochs": 2, "batch": 128, "learning_rate": 0.005})
+        learner = build(Learner, {"use": name, "epochs": 4, "batch": 128, "learning_rate": 0.005})
         assert auc(predictions(learner, given, given.validation)[:, 0], given.validation.labels[:, 0]) > 0.95, name
+
+
+def test_a_column_of_the_wrong_kind_is_named():
+    with pytest.raises(sw.InputError, match=r'"price" holds number\. A column to take as the category must hold'):
+        logs.train(logs.purchases(), logs.catalogue(), ranker={"use": "sim", "category": "price"})
+
+
+def test_a_click_does_not_earn_its_own_item_a_row():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"user": "u", "item": random.integers(3_500, size=16_000).astype(str), "time": logs.START + np.arange(16_000)}
+    )
+    past = logs.past_from(rows.assign(click=(clicks := random.random(16_000) < 0.3)), labels=["click"])
+    encoder = build(Learner, {"use": "pooling"}).encoder(features := asked(past, rows.item, time=logs.START))
+    rare = encoder.encode(features).candidate.rows[:, 0] == encoder.rows_of("item", np.array([-1]))
+    assert clicks[rare].mean() == pytest.approx(clicks[~rare].mean(), abs=0.03)
+
+
+def test_hard_search_ages_events_in_a_log_with_no_times_and_keeps_to_its_length_in_a_basket():
+    def found(rows, columns=("user", "item"), **settings):
+        past = logs.past_from(rows, logs.catalogue(), columns=columns)
+        return read(encoder_for(past, use="sim", **settings), asked(past, ["i3"]))
+
+    assert [found([("u", RED)] + [("u", GREEN)] * later)["long_gaps"].item() for later in (0, 2, 5_000)] == [1, 2, 13]
+    basket = [("u", f"i{number}", logs.START + (number > 28)) for number in range(30)]
+    assert found(basket, ("user", "item", "time"), length=3)["long_present"].sum() == 1
+
+
+def test_live_impressions_that_come_together_are_one_page_and_a_click_finds_it(browsed):
+    seen = [Event(user="u", item=f"i{number}", action="impression") for number in (81, 82, 83)]
+    apply(browsed, event_entries([*seen, Event(user="u", item="i82", request_id="another")], browsed, {}))
+    assert pages_of(browsed, "i84") == [{"i81", "i82*", "i83"}]
+
+
+def test_a_request_too_large_to_work_on_at_once_is_divided(every_encoder):
+    ranker, past = every_encoder.arms().funnels["trans2d"].ranker, every_encoder.past()
+    tight = ranker.changed(history=ranker.history.model_copy(update={"cells": 1}))
+    features = FeatureTable.joined(
+        [asked(past, past.items.names * times, user) for user, times in (("u0", 3), ("u3", 1))]
+    )
+    sizes = tight._encoder.encode(features).each(lambda piece: np.full(piece.offsets[-1], piece.offsets[-1]), 1_000)
+    assert sizes.max() == 128
+    np.testing.assert_allclose(tight.logits(features), ranker.logits(features), atol=1e-5)

@@ -197,12 +197,19 @@ class Recommender:
         with self._lock:
             self.position, entries = self.journal.after(self.position)
             apply(self.past, still_news(self.past, entries))
-            if users := [entry.body["user"] for entry in entries if entry.kind == "event"]:
-                for ranker in filter(None, (funnel.ranker for funnel in self._funnels)):
-                    ranker.follow(self.past, self.past.users.codes(dict.fromkeys(reversed(users))))
+            users = [entry.body["user"] for entry in entries if entry.kind == "event"]
+            self._follow(reversed(users))
             if self._follower:
                 self._follower.catch_up(entries)
             self._counts["live_events"] += len(users)
+
+    def _follow(self, users: Iterable[str]) -> None:
+        by_arm = defaultdict(list)
+        for user in dict.fromkeys(users):
+            by_arm[self.arms.of(user)].append(user)
+        for arm, own in by_arm.items():
+            if ranker := self._funnel_of(arm).ranker:
+                ranker.follow(self.past, self.past.users.codes(own))
 
     def warm_up(self) -> None:
         """Load or compile all that a request runs, with a visitor on a scratch copy of the model."""

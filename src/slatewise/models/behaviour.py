@@ -1,9 +1,9 @@
 """Rankers that differ in how they sum up a user's latest events."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from slatewise.features.table import FeatureTable
 from slatewise.models.sequential import Sequential
@@ -47,7 +47,17 @@ class Gru(Sequential):
         return extractors.LastState(shape, self.span, self.length)
 
 
-class Bst(Sequential):
+class SelfAttending(Sequential):
+    heads: int = Field(2, ge=1, le=64)
+
+    @model_validator(mode="after")
+    def _heads_divide_a_vector(self) -> Self:
+        if self.span * self.width % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide span times width, {self.span * self.width}. Change one")
+        return self
+
+
+class Bst(SelfAttending):
     """A Transformer over the user's latest events and their ages, which the candidate attends to."""
 
     name = "bst"

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import nn
 
 from slatewise.core.arrays import Arrays, Codes, nested
-from slatewise.core.errors import unknown
+from slatewise.core.errors import InputError, unknown
 from slatewise.data.names import CATEGORY, plain
 from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
@@ -29,7 +29,7 @@ from slatewise.rank.value import attribute_named
 LONGEST = 50_000  # events
 MOST_TRAITS = 6
 SAMPLED = 2_000_000  # events, at most, by which it is judged how common each trait is
-CATEGORY_COLUMN = 'an item column such as "category". Add one to the items, or name one with its setting category'
+CATEGORY_COLUMN = 'an item column such as "category", with one value for each item. Add one to the items'
 
 
 def kinds_of(past: Past, *kinds: str) -> list[str]:
@@ -38,6 +38,9 @@ def kinds_of(past: Past, *kinds: str) -> list[str]:
 
 def attribute_of(past: Past, given: str, purpose: str, *kinds: str) -> str:
     if not (name := attribute_named(given, usable := kinds_of(past, *kinds))):
+        if other := attribute_named(given, past.item_attributes):
+            holds = past.item_attributes[other].domain.kind
+            raise InputError(f'"{other}" holds {holds}. A column {purpose} must hold {" or ".join(kinds)}.')
         raise unknown(f"item column {purpose}", given, usable)
     return name
 
@@ -66,7 +69,7 @@ class Sequential(Wrapping):
     activation: Literal["relu", "dice"] = "relu"
     dropout: float = Field(0, ge=0, lt=1)
     regularisation: float = Field(
-        0.05, ge=0, description="Of the embeddings in a batch, each over its count in the data."
+        0.2, ge=0, description="Of the embeddings in a batch, each over its count in the data."
     )
 
     @abstractmethod
@@ -107,7 +110,9 @@ class Sequential(Wrapping):
         traits = Traits.fit(self.traits(asked_of(features).past), features)
         seen = _events(traits, features)
         plain = (self._body.encoder if self._body else super().encoder)(traits.leading(features), seen)
-        reading = Reading(traits=traits, readers=dict(self.readers(features, plain)), cells=self.cells(len(seen)))
+        reading = Reading(
+            traits=traits, readers=dict(self.readers(features, plain)), cells=self.cells(len(traits.names))
+        )
         mined = self.mined(features, Recalling(plain.sides, plain.learned, reading))
         return Recalling(plain.sides, plain.learned | nested("history", mined), reading)
 
@@ -135,7 +140,7 @@ class Sequential(Wrapping):
 
 
 def _events(traits: Traits, features: FeatureTable) -> Arrays:
-    """The traits of the latest signs of interest."""
-    past = asked_of(features).past
-    events = past.history(None, np.array([past.now]), "engaged", SAMPLED)
+    """The traits of the events before every example. With later ones, a click could earn its own item a row."""
+    past, _, times, *_ = asked_of(features)
+    events = past.history(None, times.min(keepdims=True), "engaged", SAMPLED)
     return traits.of(past, events.items, events["time"] + 1)

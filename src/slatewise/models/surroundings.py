@@ -11,7 +11,7 @@ from slatewise.data.names import plain
 from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import FeatureTable
-from slatewise.models.behaviour import Foreseeing
+from slatewise.models.behaviour import Foreseeing, SelfAttending
 from slatewise.models.sequential import CATEGORY_COLUMN, Sequential, category_of, kinds_of
 from slatewise.nn.behaviour import racp, tgin, trans2d
 from slatewise.nn.behaviour.encoder import HistoryEncoder
@@ -66,7 +66,7 @@ class Trans2d(Sequential):
         return trans2d.Trans2d(shape, self.span, self.heads, self.scores, self.dropout)
 
 
-class Tgin(Foreseeing):
+class Tgin(Foreseeing, SelfAttending):
     """Attention to the triangles of co-clicked items around each event and around the candidate."""
 
     name = "tgin"
@@ -76,7 +76,6 @@ class Tgin(Foreseeing):
     length: int = Field(20, ge=1, le=1_000)
     orders: int = Field(2, ge=1, le=3, description="Triangles that hold the item; that touch a neighbour; one further.")
     triangles: int = Field(10, ge=1, le=30, description="For each item and order.")
-    heads: int = Field(2, ge=1, le=64)
 
     def _cutoffs(self, features: FeatureTable) -> list[int]:
         """A graph that held an example's own click would give its label away, so each is older than all it serves."""

@@ -32,7 +32,11 @@ class Wrapping(Uncrossed):
         kind, use = find(Learner, self.body["use"]), self.body["use"]
         if issubclass(kind, Wrapping) and kind.level > self.level:
             raise ValueError(f"{use} is a head. Name it as the ranker, with {self.title} as its body")
-        if not (issubclass(kind, Preset) and kind.embeds) or getattr(kind, "level", 0) == self.level:
+        if issubclass(kind, Wrapping) and kind.level == self.level:
+            raise ValueError(
+                f"{use} and {self.title} do the same job, and a network has one. Name a body such as dcn-v2"
+            )
+        if not (issubclass(kind, Preset) and kind.embeds):
             raise ValueError(f"{use} makes nothing for {self.title} to build on. Name a body such as dcn-v2")
         shared = self.model_fields_set & set(Preset.model_fields)
         return build(Preset, self.body | {name: getattr(self, name) for name in shared})

@@ -187,7 +187,10 @@ class Preset(Learner):
 
     def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
         trainer, encoder, best = self.settled(lesson).taught(lesson)
-        return self.exported(trainer, encoder, lesson), [best]
+        (ranker,) = (
+            self.exported(trainer, encoder, lesson) for _ in lesson.progress.track([0], f"Exporting {self.title}")
+        )
+        return ranker, [best]
 
 
 def _usual_crosses(features: FeatureTable) -> list[tuple[str, ...]]:

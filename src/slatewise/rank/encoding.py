@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, compiled, pair_keys
-from slatewise.core.ragged import offsets_of, runs_of, spans
+from slatewise.core.ragged import lengths_of, offsets_of, owners_of, places_of, runs_of, spans
 from slatewise.core.settings import Section
 from slatewise.features.table import FeatureTable
 from slatewise.rank import scaling
@@ -20,6 +20,7 @@ SIDES = ("request", "candidate")
 LEAST_COUNT = 5  # a rarer value shares its field's "unknown" row, which is how that row gets trained
 LEAST_CROSSED = 100  # crosses are many, and rare ones only memorise
 CUTS = 8  # buckets of a number in a cross, unless its cuts are given
+FEWEST = 128  # candidates that a long history is encoded for at once
 
 
 class Side(NamedTuple):
@@ -38,11 +39,23 @@ class Encoded(NamedTuple):
     candidate: Side
     history: Recalled | None = None
 
-    def take(self, requests: Ints) -> tuple["Encoded", Ints]:
-        """Some requests, and the rows of their candidates."""
-        offsets, rows = spans(self.offsets[requests], self.offsets[requests + 1])
+    def take(self, requests: Ints, within: tuple[Ints, Ints] | None = None) -> tuple["Encoded", Ints]:
+        """Some requests, with all their candidates or a span of each one's; and those candidates' rows."""
+        offsets, rows = spans(*(within or (self.offsets[requests], self.offsets[requests + 1])))
         history = None if self.history is None else self.history.take(requests, offsets, rows)
         return Encoded(offsets, self.request.take(requests), self.candidate.take(rows), history), rows
+
+    def _divided(self) -> "Encoded":
+        """With each request that is too large to work on at once as several, each with some of its candidates."""
+        if self.history is None:
+            return self
+        most, sizes = np.maximum(self.history.cells // self.history.lengths, FEWEST), lengths_of(self.offsets)
+        if (sizes <= most).all():
+            return self
+        parts = offsets_of(-(-sizes // most))
+        requests = owners_of(parts)
+        starts = self.offsets[requests] + places_of(parts) * most[requests]
+        return self.take(requests, (starts, np.minimum(starts + most[requests], self.offsets[requests + 1])))[0]
 
     def pieces(self, requests: Ints, size: int, reorder: bool = True) -> list[Ints]:
         """The requests, about `size` candidates at a time. To reorder is to put histories of like length together."""
@@ -51,10 +64,11 @@ class Encoded(NamedTuple):
 
     def each(self, work: Callable[["Encoded"], Array], size: int) -> Array:
         """What `work` gives for each candidate, worked out in pieces."""
-        requests = np.arange(len(self.offsets) - 1)
+        whole = self._divided()
+        requests = np.arange(len(whole.offsets) - 1)
         if len(requests) == 1:
-            return work(self)
-        parts = [(work(piece), rows) for piece, rows in map(self.take, self.pieces(requests, size)) if len(rows)]
+            return work(whole)
+        parts = [(work(piece), rows) for piece, rows in map(whole.take, whole.pieces(requests, size)) if len(rows)]
         results, rows = map(np.concatenate, zip(*parts, strict=True))
         return np.asarray(results[rows.argsort(kind="stable")])
 

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from slatewise.core.errors import InputError
 from slatewise.nn.behaviour.encoder import shares
 
 
@@ -12,8 +11,6 @@ class Attention(nn.Module):
 
     def __init__(self, size: int, heads: int) -> None:
         super().__init__()
-        if size % heads:
-            raise InputError(f"{heads} heads do not divide vectors of {size}. Change heads, span or width.")
         self.heads, self.scale = heads, (size // heads) ** -0.5
         self.queries, self.keys, self.values, self.output = (nn.Linear(size, size, False) for _ in range(4))
 
@@ -31,6 +28,7 @@ class TransformerBlock(nn.Module):
     def __init__(self, size: int, heads: int) -> None:
         super().__init__()
         self.attention, self.first, self.second = Attention(size, heads), nn.LayerNorm(size), nn.LayerNorm(size)
+        nn.init.constant_(self.second.weight, 0.1)  # or at first its output would drown the other fields
         self.feed = nn.Sequential(nn.Linear(size, 2 * size), nn.LeakyReLU(), nn.Linear(2 * size, size))
 
     def forward(self, asking: Tensor, among: Tensor, allowed: Tensor) -> Tensor:

@@ -16,12 +16,13 @@ class ActivationUnit(nn.Module):
     There is no softmax, so the total weight says how strong an interest is.
     """
 
-    def __init__(self, size: int, hidden: int) -> None:
+    def __init__(self, size: int, hidden: int, start: float = 0.1) -> None:
+        """At first every event weighs about `start`."""
         super().__init__()
         whole = nn.Linear(3 * size, hidden).weight.detach().T.split(size)
         self.of_target, self.of_event, self.of_product = (nn.Parameter(part.contiguous()) for part in whole)
         self.bias, self.dice = nn.Parameter(torch.zeros(hidden)), Dice(hidden)
-        self.output = nn.Parameter(torch.cat([nn.Linear(hidden, 1).weight.detach()[0], torch.tensor([0.1])]))
+        self.output = nn.Parameter(torch.cat([nn.Linear(hidden, 1).weight.detach()[0], torch.full((1,), start)]))
 
     def forward(self, events: Tensor, present: Tensor, targets: Tensor, owners: Tensor, recalled: Tensors) -> Tensor:
         """`[requests, events, size]` pooled for each of `[candidates, size]`."""

@@ -73,5 +73,6 @@ class Transformer(HistoryEncoder):
         )
         asking, allowed = on_grid(targets, recalled), present[:, None]
         for block in self.blocks:
-            asking, events = block(asking, events, allowed), block(events, events, allowed)
+            events = block(events, events, allowed)
+            asking = block(asking, events, allowed)
         return [off_grid(asking, recalled), inputs.to_candidates(mean_of(events, present))]

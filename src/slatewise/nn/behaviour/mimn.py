@@ -38,7 +38,7 @@ class Mimn(HistoryEncoder):
         self.initial = nn.Parameter(0.02 * torch.randn(slots * size))
         self.controller, self.heads = nn.GRUCell(2 * size, size), nn.Linear(size, 4 * size + 2)
         self.transfer, self.asking = nn.Linear(slots, slots * slots), nn.Linear(size, size + 1)
-        self.induction, self.unit = nn.GRUCell(2 * size, size), ActivationUnit(size, 32)
+        self.induction, self.unit = nn.GRUCell(2 * size, size), ActivationUnit(size, 32, start=1.0)
         with torch.no_grad():  # at first each slot is a moving mean of the events that are written to it
             self.transfer.bias[:] = 4 * torch.eye(slots).flatten()
             for cell, event in ((self.controller, slice(size)), (self.induction, slice(size, None))):

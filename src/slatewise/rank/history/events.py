@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from slatewise.core.arrays import Arrays, Codes, Ints, as_codes, pair_keys
+from slatewise.core.arrays import Array, Arrays, Codes, Ints, as_codes, pair_keys
 from slatewise.core.ragged import owners_of
 from slatewise.core.units import ALWAYS, DAY, MINUTE
 from slatewise.features.past import Past
@@ -18,13 +18,18 @@ from slatewise.rank.history.traits import Coder
 GAPS = 24  # buckets of an event's age: each is twice as long as the last, from a minute or from one event
 
 
+def _moments(past: Past, users: Codes, times: Ints) -> Array:
+    """In minutes; or where times give only an order, in each user's events."""
+    return past.clock.days(times) * (DAY / MINUTE) if past.timed else past.count(users, times, "engaged")
+
+
 def laid_out(
-    past: Past, trails: Trails, times: Ints, coder: Coder, gaps: bool, actions: int = 0
+    past: Past, trails: Trails, users: Codes, times: Ints, coder: Coder, gaps: bool, actions: int = 0
 ) -> Callable[[Ints], Arrays]:
     """A function that gives some of the trails as `[trails, events]` arrays, oldest first and padded at the end."""
     rows, events = coder.events(past, trails.events), trails.events
-    if gaps and past.timed:
-        days, today = np.append(events.days, 0), past.clock.days(times)
+    if gaps:
+        then, now = np.append(_moments(past, events["user"], events["time"]), 0), _moments(past, users, times)
     if actions:
         done = np.append(np.where(events["action"] < actions, events["action"] + 1, 0), 0).astype(np.int64)
 
@@ -32,10 +37,7 @@ def laid_out(
         places, present = padded(trails.starts[some], trails.stops[some])
         made: Arrays = {"events": rows.take(places, axis=0), "present": present}
         if gaps:
-            ages = (
-                (today[some, None] - days[places]) * (DAY / MINUTE) if past.timed else trails.stops[some, None] - places
-            )
-            made["gaps"] = np.frexp(ages)[1].clip(0, GAPS - 1).astype(np.int64)
+            made["gaps"] = np.frexp(now[some, None] - then[places])[1].clip(0, GAPS - 1).astype(np.int64)
         return made | ({"actions": done[places]} if actions else {})
 
     return arrays
@@ -51,7 +53,7 @@ class Recent(Reader):
 
     def read(self, asked: Asked, offsets: Ints, coder: Coder) -> Read:
         trails = Trails.of(asked.past, asked.users, asked.times, self.length)
-        arrays = laid_out(asked.past, trails, asked.times, coder, self.gaps, self.actions)
+        arrays = laid_out(asked.past, trails, asked.users, asked.times, coder, self.gaps, self.actions)
         return Read(lambda batch: arrays(batch.requests), trails.stops - trails.starts)
 
 
@@ -92,16 +94,16 @@ class Matching(Reader):
             within = past.count(users, times, "engaged", among) - past.count(users, since[requests], "engaged", among)
             most = np.minimum(most, within)
         trails = Trails.of(past, users, times, most, among=among)
-        return by_group(laid_out(past, trails, times, coder, gaps=True), groups, trails.stops - trails.starts, offsets)
+        return by_group(
+            laid_out(past, trails, users, times, coder, gaps=True), groups, trails.stops - trails.starts, offsets
+        )
 
     def _since(self, asked: Asked) -> Ints | None:
-        """When each request's last `length` events began, if any has more."""
+        """For each request, the time since which it has at most `length` events; or None if none has more."""
         longer = asked.past.count(asked.users, asked.times, "engaged") > self.length
         if not longer.any():
             return None
-        trails, since = (
-            Trails.of(asked.past, asked.users[longer], asked.times[longer], self.length),
-            np.full(len(longer), ALWAYS),
-        )
-        since[longer] = trails.events["time"][trails.starts]
+        events, starts, _ = Trails.of(asked.past, asked.users[longer], asked.times[longer], self.length + 1)
+        since = np.full(len(longer), ALWAYS)
+        since[longer] = events["time"][starts] + 1
         return since

@@ -6,7 +6,9 @@ import numpy as np
 
 from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, Mask, as_codes, compiled, lookup, pair_keys
 from slatewise.core.ragged import owners_of
+from slatewise.core.units import SECOND
 from slatewise.features.history import Histories
+from slatewise.features.labels import ATTRIBUTION
 from slatewise.features.past import NO_PAGE, Past
 from slatewise.features.table import Asked
 from slatewise.features.trails import Trails
@@ -16,6 +18,9 @@ from slatewise.rank.history.recalled import Read
 from slatewise.rank.history.traits import Coder
 
 LEAST_SHOWN = 5  # impressions under a query, for it to have a category
+TOGETHER = SECOND // 2  # live events that bring no time are stamped a microsecond apart
+
+Columns = tuple[Ints, Ints, Codes, Mask, Mask]  # each event's page, time and item; which are impressions, and clicks
 
 
 def query_categories(past: Past, category: str) -> Codes:
@@ -32,43 +37,49 @@ def query_categories(past: Past, category: str) -> Codes:
 
 
 @compiled
-def _paged(
-    start: int, stop: int, pages: Ints, times: Ints, items: Codes, shown: Mask, engaged: Mask, size: int
-) -> tuple[Ints, Mask]:
+def _place(event: int, click: bool, columns: Columns, held: Ints, sizes: Ints) -> tuple[int, int]:
+    """An event's page among those so far, or -1; and its item's slot there, or the first free one.
+
+    Impressions with no request id are one page if they came together. A click that names no known page belongs to
+    its item's latest impression.
+    """
+    pages, times, items, _, _ = columns
+    found = -1, 0
+    for page in range(len(held) - 1, -1, -1):
+        named, after = pages[held[page, 0]], times[event] - times[held[page, 0]]
+        same = named == pages[event] and (named != NO_PAGE or (not click and after < TOGETHER))
+        if same or (click and found[0] < 0 and 0 <= after <= ATTRIBUTION):
+            slot = 0
+            while slot < sizes[page] and items[held[page, slot]] != items[event]:
+                slot += 1
+            if same:
+                return page, slot
+            if slot < sizes[page]:
+                found = page, slot
+    return found
+
+
+@compiled
+def _paged(start: int, stop: int, columns: Columns, size: int) -> tuple[Ints, Mask]:
     """A span of events as `[pages, size]` events, with -1 for none, oldest first; and which were clicked.
 
-    Impressions with no request id are one page if they came together. A click with none belongs to the item's latest
-    impression, and one whose impression was not logged stands for it.
+    A click whose impression was not logged stands for it. On a full page it displaces the last unclicked item.
     """
     held, sizes = np.full((stop - start, size), -1), np.zeros(stop - start, np.int64)
     clicked, count = np.zeros((stop - start, size), np.bool_), 0
-    for clicks in (False, True):
-        for event in range(start, stop):
-            if not (engaged[event] if clicks else shown[event]):
-                continue
-            page, slot = count - 1, 0
-            while page >= 0:
-                first, slot = held[page, 0], 0
-                if pages[event] != NO_PAGE:
-                    same = pages[first] == pages[event]
-                else:
-                    same = times[first] <= times[event] if clicks else times[first] == times[event]
-                while same and slot < sizes[page] and items[held[page, slot]] != items[event]:
-                    slot += 1
-                if same and (slot < sizes[page] or not clicks or pages[event] != NO_PAGE):
-                    break
-                page -= 1
+    for click, marked in ((False, columns[3]), (True, columns[4])):
+        for event in start + np.flatnonzero(marked[start:stop]):
+            page, slot = _place(int(event), click, columns, held[:count], sizes)
             if page < 0:
-                page, slot, count = count, 0, count + 1
-            if slot == size:  # a full page keeps its clicks, at the cost of the last item that had none
-                while clicks and slot > 0 and (slot == size or clicked[page, slot]):
-                    slot -= 1
-                if slot == size or clicked[page, slot]:
-                    continue
-                held[page, slot] = event
-            elif slot == sizes[page]:
+                page, count = count, count + 1
+            if slot == sizes[page] < size:
                 held[page, slot], sizes[page] = event, slot + 1
-            clicked[page, slot] |= clicks
+            elif slot == size:
+                if not click or clicked[page].all():
+                    continue
+                slot = np.flatnonzero(~clicked[page])[-1]
+                held[page, slot] = event
+            clicked[page, slot] |= click
     order = np.argsort(held[:count, 0])
     return held[order], clicked[order]
 
@@ -90,7 +101,7 @@ def _category(page: Ints, asked_for: Codes, categories: Codes) -> int:
 def _chosen(
     spans: Ints,
     wanted: Codes,
-    columns: tuple[Ints, Ints, Codes, Mask, Mask],
+    columns: Columns,
     asked_for: Codes,
     categories: Codes,
     held: Ints,
@@ -99,7 +110,7 @@ def _chosen(
     """Fill `[groups, pages, size]` with each group's latest pages of its category, newest first."""
     for group in range(len(spans)):
         if group == 0 or (spans[group] != spans[group - 1]).any():
-            pages, clicks = _paged(spans[group, 0], spans[group, 1], *columns, held.shape[2])
+            pages, clicks = _paged(spans[group, 0], spans[group, 1], columns, held.shape[2])
             kinds = [_category(page, asked_for, categories) for page in pages]
         count = 0
         for page in range(len(pages) - 1, -1, -1):
