@@ -1,15 +1,16 @@
 """How long each history encoder takes to rank 100 candidates, for users with short and long generated histories.
 
-    .venv/bin/python benchmarks/history_latency.py [RANKER ...]
+    .venv/bin/python benchmarks/history_latency.py [RANKER ...] [--clicks]
 
 The ranker's time includes working out its features and reading the history. Each is the median of 200 requests.
 """
 
-import sys
+import argparse
 import tempfile
 import time
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ import slatewise as sw
 from slatewise.core.registry import built_ins
 from slatewise.models.sequential import Sequential
 
-ITEMS, CATEGORIES, USERS, PAGES, SIZE = 20_000, 100, 500, 4_000, 10
+ITEMS, CATEGORIES, USERS, PAGES, SIZE = 20_000, 100, 500, 8_000, 10
 LENGTHS, START, SPAN = (100, 10_000, 50_000), 1_700_000_000, 100 * 86_400
 RANKERS = {"dnn": {"use": "dnn"}} | {
     name: {"use": name} for name, kind in built_ins("rank").items() if issubclass(kind, Sequential)
@@ -26,7 +27,7 @@ RANKERS = {"dnn": {"use": "dnn"}} | {
 RANKERS["sim, soft"] = {"use": "sim", "search": "soft"}
 
 
-def data() -> sw.Dataset:
+def data(clicks_only: bool) -> sw.Dataset:
     """Random pages of one category each. A user for each length has that many clicks, and some pages."""
     random = np.random.default_rng(0)
     users, times = (
@@ -38,6 +39,7 @@ def data() -> sw.Dataset:
     )
     shown = np.stack([users.repeat(SIZE), items.ravel(), times.repeat(SIZE)])
     clicked = shown[:, (random.random(shown.shape[1]) < 0.1) & (shown[0] > max(LENGTHS))]
+    shown = shown[:, :0] if clicks_only else shown
     long = np.stack([np.repeat(LENGTHS, LENGTHS), *random.integers([[ITEMS], [SPAN]], size=(2, sum(LENGTHS)))])
     user, item, moment = np.hstack([shown, clicked, long])
     action = np.where(np.arange(len(user)) < shown.shape[1], "impression", "click")
@@ -50,32 +52,36 @@ def data() -> sw.Dataset:
     return sw.load(pa.table({"user": user, "item": item, "time": START + moment, "action": action}), catalogue)
 
 
+def served(title: str, given: sw.Dataset, folder: Path) -> sw.Recommender:
+    ranker = RANKERS[title] | {"epochs": 1, "negatives": 1}
+    sw.train(given, ranker=ranker, recall="popular,item-cf", repeats=True, effort="quick", progress=False).save(folder)
+    model = sw.open(folder)
+    model.warm_up()
+    return model
+
+
 def main() -> None:
-    given = data()
-    print(
-        "| Milliseconds: the ranker, and the whole feed | "
-        + " | ".join(f"{length:,} events" for length in LENGTHS)
-        + " | 10,000 over 100 |"
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rankers", nargs="*", default=list(RANKERS))
+    parser.add_argument("--clicks", action="store_true", help="from a log with no impressions")
+    asked = parser.parse_args()
+    given, runs = data(asked.clicks), defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        models = {title: served(title, given, Path(folder, title)) for title in asked.rankers}
+        for _, title, length, _ in product(range(20), models, LENGTHS, range(10)):  # so a slow spell falls on all alike
+            started = time.perf_counter()
+            explanation = models[title].recommend(length, explain=True).explanation
+            whole = 1_000 * (time.perf_counter() - started)
+            runs[title, length].append((explanation["milliseconds"][RANKERS[title]["use"]], whole))
+            assert explanation["stages"]["shortlisted"] == 100
+    print("| Ranker, whole feed | " + " | ".join(f"{length:,} events" for length in LENGTHS) + " | 10,000 over 100 |")
     print("|---" * (len(LENGTHS) + 2) + "|")
-    for title in sys.argv[1:] or RANKERS:
-        with tempfile.TemporaryDirectory() as folder:
-            ranker = RANKERS[title] | {"epochs": 1, "negatives": 1}
-            sw.train(given, ranker=ranker, recall="popular,item-cf", repeats=True, effort="quick", progress=False).save(
-                Path(folder, "m")
-            )
-            model, runs = sw.open(Path(folder, "m")), {length: [] for length in LENGTHS}
-            model.warm_up()
-            for _ in range(200):
-                for length, own in runs.items():
-                    started = time.perf_counter()
-                    explanation = model.recommend(length, explain=True).explanation
-                    own.append((explanation["milliseconds"][ranker["use"]], 1_000 * (time.perf_counter() - started)))
-                    assert explanation["stages"]["shortlisted"] == 100
-            model.close()
-        medians = [[*map(median, zip(*own, strict=True))] for own in runs.values()]
-        cells = " | ".join(f"{alone:.1f}, {whole:.1f}" for alone, whole in medians)
-        print(f"| {title} | {cells} | {medians[1][0] / medians[0][0]:.2f} |", flush=True)
+    for title in models:
+        medians = [np.median(runs[title, length], axis=0) for length in LENGTHS]
+        cells = [f"{alone:.1f}, {whole:.1f}" for alone, whole in medians] + [
+            "{:.2f}, {:.2f}".format(*medians[1] / medians[0])
+        ]
+        print(f"| {title} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

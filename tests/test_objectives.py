@@ -207,8 +207,8 @@ def test_a_weight_column_makes_rows_count_more():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"ranker": {"use": "mmoe", "body": "gbdt"}}, "nothing for a head"),
-        ({"ranker": {"use": "mmoe", "body": "ple"}}, "nothing for a head"),
+        ({"ranker": {"use": "mmoe", "body": "gbdt"}}, "nothing for mmoe to build on"),
+        ({"ranker": {"use": "mmoe", "body": "ple"}}, "ple and mmoe do the same job"),
         ({"ranker": {"use": "mmoe", "body": {"use": "dcn", "epochs": 3}}}, "not to its body"),
         ({"ranker": {"use": "dnn", "pareto": {"click": 0.7, "like": 0.7}}}, "more than 1"),
         ({"ranker": {"use": "dnn", "weights": {"cart": 2}}}, 'no label to weigh "cart"'),

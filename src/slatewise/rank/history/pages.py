@@ -4,7 +4,18 @@ from typing import Literal
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, Codes, Floats, Ints, Mask, as_codes, compiled, lookup, pair_keys
+from slatewise.core.arrays import (
+    Arrays,
+    Codes,
+    Doubles,
+    Floats,
+    Ints,
+    Mask,
+    as_codes,
+    compiled,
+    lookup,
+    pair_keys,
+)
 from slatewise.core.ragged import owners_of
 from slatewise.core.units import SECOND
 from slatewise.features.history import Histories
@@ -151,8 +162,8 @@ class Pages(Reader):
         columns = events["page"], events["time"], events.items, shown, events.engaged
         held = np.full((len(firsts), self.pages, self.size), -1)
         clicked, spans = np.zeros(held.shape, np.bool_), np.stack([starts, stops], axis=1)[owners[firsts]]
-        topics = lookup(of_query, events["query"], -1).astype(np.int32), past.field(f"item.{self.category}", events)
-        _chosen(spans, wanted[firsts], columns, *topics, held, clicked)
+        kinds = lookup(of_query, events["query"], -1).astype(np.int32), past.field(f"item.{self.category}", events)
+        _chosen(spans, wanted[firsts], columns, *kinds, held, clicked)
         used = np.unique(held[held >= 0])
         held = np.where(held >= 0, used.searchsorted(held), -1)
         rows, amounts = self._described(past, events, used, coder)
@@ -161,38 +172,43 @@ class Pages(Reader):
         def arrays(some: Ints) -> Arrays:
             there = held[some] >= 0
             pages, slots = (max(int(there.any(axis=axes).sum()), 1) for axes in ((0, 2), (0, 1)))
-            places, clicks = held[some, :pages, :slots], clicked[some, :pages, :slots]
-            items, present, first = rows[places], there[:, :pages, :slots], places[:, :, 0]
-            about = [
-                coder.encoder.rows_of(f"item.{self.category}", np.broadcast_to(wanted[firsts[some], None], first.shape))
-            ]
-            about += [coder.encoder.rows_of("query", queries[first])] if self.queries else []
-            numbers = _context(present, clicks, items[..., 1:], amounts[places])
+            places, present = held[some, :pages, :slots], there[:, :pages, :slots].astype(np.float32)
+            numbers = np.zeros((len(some) * pages, slots, self.numbers(rows.shape[1])), np.float32)
+            _context(
+                places.reshape(-1, slots), clicked[some, :pages, :slots].reshape(-1, slots), rows, amounts, numbers
+            )
+            about = {f"item.{self.category}": wanted[firsts[some], None].repeat(pages, axis=1)}
+            about |= {"query": queries[places[:, :, 0]]} if self.queries else {}
+            topics = np.stack([coder.encoder.rows_of(name, codes) for name, codes in about.items()], axis=2)
             return {
-                "items": items,
-                "present": present.astype(np.float32),
-                "numbers": numbers,
-                "topics": np.stack(about, axis=2),
+                "items": rows[places],
+                "present": present,
+                "numbers": numbers.reshape(*places.shape, -1),
+                "topics": topics,
             }
 
         return by_group(arrays, groups, (held[:, :, 0] >= 0).sum(axis=1) * self.size, offsets)
 
-    def _described(self, past: Past, events: Histories, used: Ints, coder: Coder) -> tuple[Codes, Array]:
-        """Rows and numbers, as they were when each item was shown. The last of each pads."""
+    def _described(self, past: Past, events: Histories, used: Ints, coder: Coder) -> tuple[Codes, Doubles]:
+        """Rows of the table, and sales and prices, as they were when each item was shown."""
         items, times = events.items[used], events["time"][used]
         sales = past.tally("engaged", times, {"item": items})[:, -1]
         prices = past.item_values(self.price, items, times + 1) if self.price else np.zeros(len(used))
         amounts = np.stack([sales, prices], axis=1)
-        return coder.rows(past, items, times + 1), np.pad(amounts, [(0, 1), (0, 0)], constant_values=np.nan)
+        return coder.rows(past, items, times + 1), amounts
 
 
-def _context(present: Mask, clicked: Mask, attributes: Codes, amounts: Array) -> Floats:
-    """`[groups, pages, slots, numbers]`: each item among the others of its page."""
-    sizes, others = present.sum(axis=2, keepdims=True).clip(1), present[:, :, None, :, None]
-    alike = ((attributes[:, :, :, None] == attributes[:, :, None]) & others).sum(axis=3)
-    above = (amounts[:, :, :, None] > amounts[:, :, None]).sum(axis=3)
-    plain = np.broadcast_arrays(
-        clicked, np.log1p(clicked.sum(axis=2, keepdims=True)), np.arange(present.shape[2]) / sizes
-    )
-    shares = np.concatenate([alike, above], axis=3) / sizes[..., None]
-    return np.concatenate([np.stack(plain, axis=3), shares], axis=3, dtype=np.float32)
+@compiled
+def _context(places: Ints, clicked: Mask, rows: Codes, amounts: Doubles, numbers: Floats) -> None:
+    """Fill `[pages, slots, numbers]` with how each item stood among the others of its page."""
+    traits = rows.shape[1]
+    for page in range(len(places)):
+        size, clicks = np.count_nonzero(places[page] >= 0), np.log1p(np.count_nonzero(clicked[page]))
+        for slot in range(size):
+            own, ours = numbers[page, slot], places[page, slot]
+            own[0], own[1], own[2] = clicked[page, slot], clicks, slot / size
+            for other in places[page, :size]:
+                for trait in range(1, traits):
+                    own[2 + trait] += (rows[ours, trait] == rows[other, trait]) / size
+                for amount in range(amounts.shape[1]):
+                    own[2 + traits + amount] += (amounts[ours, amount] > amounts[other, amount]) / size
