@@ -164,12 +164,15 @@ def test_an_item_is_described_among_the_others_of_its_page(browsed):
     numbers = read(encoder_for(browsed, use="racp", attributes=[]), asked(browsed, [RED]))["pages_numbers"]
     clicked, clicks, slots, same_category, _, by_price = numbers[0, 0, :3].T  # i6, i46 and i7, at 7, 7 and 8
     assert (clicked.tolist(), clicks[0]) == ([0, 0, 1], pytest.approx(np.log(2)))
-    np.testing.assert_allclose(3 * np.stack([slots, same_category, by_price]), [[0, 1, 2], [2, 1, 2], [0, 0, 2]], 1e-6)
+    np.testing.assert_allclose(
+        [np.expm1(slots), 3 * same_category, 3 * by_price], [[0, 1, 2], [2, 1, 2], [0, 0, 2]], 1e-6
+    )
 
 
 def test_a_page_shows_only_the_clicks_made_so_far_and_keeps_them_when_it_is_cut(browsed):
     assert pages_of(browsed, RED, time=300)[1] == {"i1", "i2", "i3", "i4", "i5"}
     assert pages_of(browsed, RED, page_size=3)[1] == {"i1", "i2", "i5*"}
+    assert pages_of(browsed, RED, time=205, page_size=1)[0] == {"i6"}, "by slot, though i46 sorts first"
     assert pages_of(browsed, RED, unclicked=False) == [{"i5*"}, {"i7*"}]
 
 

@@ -20,6 +20,7 @@ SIDES = ("request", "candidate")
 LEAST_COUNT = 5  # a rarer value shares its field's "unknown" row, which is how that row gets trained
 LEAST_CROSSED = 100  # crosses are many, and rare ones only memorise
 CUTS = 8  # buckets of a number in a cross, unless its cuts are given
+EXPORTED = 32  # an export works out as much for each event of a request as it does for this many candidates
 FEWEST = 128  # candidates that a long history is encoded for at once
 
 
@@ -57,10 +58,12 @@ class Encoded(NamedTuple):
         starts = self.offsets[requests] + places_of(parts) * most[requests]
         return self.take(requests, (starts, np.minimum(starts + most[requests], self.offsets[requests + 1])))[0]
 
-    def pieces(self, requests: Ints, size: int, reorder: bool = True) -> list[Ints]:
+    def pieces(self, requests: Ints, size: int, reorder: bool = True, own: int = 1) -> list[Ints]:
         """The requests, about `size` candidates at a time. To reorder is to put histories of like length together."""
         runs = runs_of(self.offsets, requests, size)
-        return runs if self.history is None else [part for run in runs for part in self.history.split(run, reorder)]
+        return (
+            runs if self.history is None else [part for run in runs for part in self.history.split(run, reorder, own)]
+        )
 
     def each(self, work: Callable[["Encoded"], Array], size: int) -> Array:
         """What `work` gives for each candidate, worked out in pieces."""
@@ -68,7 +71,11 @@ class Encoded(NamedTuple):
         requests = np.arange(len(whole.offsets) - 1)
         if len(requests) == 1:
             return work(whole)
-        parts = [(work(piece), rows) for piece, rows in map(whole.take, whole.pieces(requests, size)) if len(rows)]
+        parts = [
+            (work(piece), rows)
+            for piece, rows in map(whole.take, whole.pieces(requests, size, own=EXPORTED))
+            if len(rows)
+        ]
         results, rows = map(np.concatenate, zip(*parts, strict=True))
         return np.asarray(results[rows.argsort(kind="stable")])
 
@@ -192,6 +199,8 @@ class Encoder:
         for field, keys in enumerate(_crossed(features, fields), len(fields.categories)):
             own = known[offsets[field] : offsets[field + 1]]
             _rows(keys, own, first_row + int(offsets[field]) + field, keyed[field])
+        if not fields.numbers:
+            return Side(np.ascontiguousarray(keyed.T), np.zeros((count, 0), np.float32))
         values = np.array([columns[name] for name in fields.numbers], np.float32).reshape(len(edges), count)
         if fields.buckets or fields.scaling == "cdf":
             scaled, buckets = scaling.ranked(values, edges)

@@ -41,21 +41,23 @@ class ActivationUnit(nn.Module):
         """
         dice, output = self.dice, self.output[:-1]
         scale, gated, kept = (dice.variance + Dice.EPSILON).rsqrt(), output * (1 - dice.alpha), output * dice.alpha
-        of_product, of_target = (self.of_product * scale).T, (self.of_target * scale).T
         across = torch.cat([targets, torch.ones_like(targets[:, :, :1])], dim=2).transpose(1, 2)
         by_product, by_gate, alone = (
             (gated / scale)[None],
             (gated * dice.mean)[None],
             events @ self.of_event + self.bias,
         )
+        level = ((alone - dice.mean) * scale).transpose(0, 1)[..., None]
+        matrices = torch.cat(
+            [(self.of_product * scale).T * events.transpose(0, 1)[:, :, None] + (self.of_target * scale).T, level],
+            dim=3,
+        )
 
-        def step(state: Tensor, event: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
-            standard = torch.cat([of_product * event + of_target, level], dim=2) @ across
-            gates = standard.sigmoid()
+        def step(state: Tensor, matrix: Tensor) -> tuple[Tensor, Tensor]:
+            gates = (standard := matrix @ across).sigmoid()
             return state, by_product @ (standard * gates) + by_gate @ gates
 
-        by_time = events.transpose(0, 1)[:, :, None], ((alone - dice.mean) * scale).transpose(0, 1)[..., None]
-        curved = scanned(step, events.new_zeros(1), *by_time)[1][:, :, 0].transpose(0, 1)
+        curved = scanned(step, events.new_zeros(1), matrices)[1][:, :, 0].transpose(0, 1)
         straight = torch.cat(
             [events * (self.of_product @ kept) + self.of_target @ kept, alone @ kept[:, None] + self.output[-1]], dim=2
         )

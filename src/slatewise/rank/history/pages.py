@@ -21,6 +21,7 @@ from slatewise.core.units import SECOND
 from slatewise.features.history import Histories
 from slatewise.features.labels import ATTRIBUTION
 from slatewise.features.past import NO_PAGE, Past
+from slatewise.features.responses import SLOTS
 from slatewise.features.table import Asked
 from slatewise.features.trails import Trails
 from slatewise.rank.history.events import by_group, grouped_by
@@ -31,7 +32,7 @@ from slatewise.rank.history.traits import Coder
 LEAST_SHOWN = 5  # impressions under a query, for it to have a category
 TOGETHER = SECOND // 2  # live events that bring no time are stamped a microsecond apart
 
-Columns = tuple[Ints, Ints, Codes, Mask, Mask]  # each event's page, time and item; which are impressions, and clicks
+Columns = tuple[Ints, Ints, Codes, Floats, Mask, Mask]  # of events: page, time, item, slot, is shown, is a click
 
 
 def query_categories(past: Past, category: str) -> Codes:
@@ -54,19 +55,19 @@ def _place(event: int, click: bool, columns: Columns, held: Ints, sizes: Ints) -
     Impressions with no request id are one page if they came together. A click that names no known page belongs to
     its item's latest impression.
     """
-    pages, times, items, _, _ = columns
-    found = -1, 0
+    pages, times, items, _, _, _ = columns
+    found, latest = (-1, 0), ATTRIBUTION
     for page in range(len(held) - 1, -1, -1):
         named, after = pages[held[page, 0]], times[event] - times[held[page, 0]]
-        same = named == pages[event] and (named != NO_PAGE or (not click and after < TOGETHER))
-        if same or (click and found[0] < 0 and 0 <= after <= ATTRIBUTION):
+        same = named == pages[event] and (named != NO_PAGE or (not click and abs(after) < TOGETHER))
+        if same or (click and -TOGETHER < after < latest):
             slot = 0
             while slot < sizes[page] and items[held[page, slot]] != items[event]:
                 slot += 1
             if same:
                 return page, slot
             if slot < sizes[page]:
-                found = page, slot
+                found, latest = (page, slot), after
     return found
 
 
@@ -78,8 +79,9 @@ def _paged(start: int, stop: int, columns: Columns, size: int) -> tuple[Ints, Ma
     """
     held, sizes = np.full((stop - start, size), -1), np.zeros(stop - start, np.int64)
     clicked, count = np.zeros((stop - start, size), np.bool_), 0
-    for click, marked in ((False, columns[3]), (True, columns[4])):
-        for event in start + np.flatnonzero(marked[start:stop]):
+    shown, clicks = start + np.flatnonzero(columns[4][start:stop]), start + np.flatnonzero(columns[5][start:stop])
+    for click, events in ((False, shown[np.argsort(columns[3][shown], kind="mergesort")]), (True, clicks)):
+        for event in events:
             page, slot = _place(int(event), click, columns, held[:count], sizes)
             if page < 0:
                 page, count = count, count + 1
@@ -159,14 +161,15 @@ class Pages(Reader):
         firsts, groups = grouped_by(owners, wanted)
         events, starts, stops = Trails.of(past, asked.users, asked.times, self.length, "any")
         shown = (events.signal("shown") > 0) & self.unclicked
-        columns = events["page"], events["time"], events.items, shown, events.engaged
+        stood = np.nan_to_num(events["slot"]).clip(0, SLOTS)
+        columns = events["page"], events["time"], events.items, stood, shown, events.engaged
         held = np.full((len(firsts), self.pages, self.size), -1)
         clicked, spans = np.zeros(held.shape, np.bool_), np.stack([starts, stops], axis=1)[owners[firsts]]
         kinds = lookup(of_query, events["query"], -1).astype(np.int32), past.field(f"item.{self.category}", events)
         _chosen(spans, wanted[firsts], columns, *kinds, held, clicked)
         used = np.unique(held[held >= 0])
         held = np.where(held >= 0, used.searchsorted(held), -1)
-        rows, amounts = self._described(past, events, used, coder)
+        (rows, amounts), depths = self._described(past, events, used, coder), np.log1p(stood[used])
         queries = np.append(events["query"][used], -1)
 
         def arrays(some: Ints) -> Arrays:
@@ -175,7 +178,12 @@ class Pages(Reader):
             places, present = held[some, :pages, :slots], there[:, :pages, :slots].astype(np.float32)
             numbers = np.zeros((len(some) * pages, slots, self.numbers(rows.shape[1])), np.float32)
             _context(
-                places.reshape(-1, slots), clicked[some, :pages, :slots].reshape(-1, slots), rows, amounts, numbers
+                places.reshape(-1, slots),
+                clicked[some, :pages, :slots].reshape(-1, slots),
+                rows,
+                depths,
+                amounts,
+                numbers,
             )
             about = {f"item.{self.category}": wanted[firsts[some], None].repeat(pages, axis=1)}
             about |= {"query": queries[places[:, :, 0]]} if self.queries else {}
@@ -199,14 +207,14 @@ class Pages(Reader):
 
 
 @compiled
-def _context(places: Ints, clicked: Mask, rows: Codes, amounts: Doubles, numbers: Floats) -> None:
+def _context(places: Ints, clicked: Mask, rows: Codes, depths: Floats, amounts: Doubles, numbers: Floats) -> None:
     """Fill `[pages, slots, numbers]` with how each item stood among the others of its page."""
     traits = rows.shape[1]
     for page in range(len(places)):
         size, clicks = np.count_nonzero(places[page] >= 0), np.log1p(np.count_nonzero(clicked[page]))
         for slot in range(size):
             own, ours = numbers[page, slot], places[page, slot]
-            own[0], own[1], own[2] = clicked[page, slot], clicks, slot / size
+            own[0], own[1], own[2] = clicked[page, slot], clicks, depths[ours]
             for other in places[page, :size]:
                 for trait in range(1, traits):
                     own[2 + trait] += (rows[ours, trait] == rows[other, trait]) / size

@@ -37,7 +37,7 @@ def cuts_within(sizes: Ints, lengths: Ints, cells: int) -> Ints:
     cuts, count, size, length = np.zeros(len(sizes), np.bool_), 0, 0, 0
     for request in range(len(sizes)):
         count, size, length = count + 1, max(size, sizes[request]), max(length, lengths[request])
-        if count > 1 and count * (size + 1) * length > cells:
+        if count > 1 and count * size * length > cells:
             cuts[request], count, size, length = True, 1, sizes[request], lengths[request]
     return np.flatnonzero(cuts)
 
@@ -57,10 +57,11 @@ class Recalled(NamedTuple):
         batch = Batch(self.batch.requests[requests], offsets, self.batch.rows[rows])
         return self._replace(lengths=self.lengths[requests], batch=batch)
 
-    def split(self, requests: Ints, reorder: bool) -> list[Ints]:
+    def split(self, requests: Ints, reorder: bool, own: int) -> list[Ints]:
+        """The work on a request itself counts as that on `own` candidates."""
         sizes, lengths = self.batch.offsets[requests + 1] - self.batch.offsets[requests], self.lengths[requests]
         order = np.lexsort([lengths, np.frexp(sizes)[1] // 2]) if reorder else np.arange(len(requests))
-        return np.split(requests[order], cuts_within(sizes[order], lengths[order], self.cells))
+        return np.split(requests[order], cuts_within(sizes[order] + own, lengths[order], self.cells))
 
     def arrays(self) -> Arrays:
         """Each read's, as in "recent_events". `grid` lays candidates out by request, and `ungrid` undoes that."""
