@@ -77,7 +77,7 @@ def simulator(effects: list[str]) -> None:
 
 def real(folder: Path, bare: bool) -> None:
     names = [name for name, kind in built_ins("rank").items() if issubclass(kind, Sequential) and name != "racp"]
-    common = {"epochs": 6} | ({"features": ["id", "attributes", "popularity"]} if bare else {})
+    common = {"epochs": 6, "negatives": 20} | ({"features": ["id", "attributes", "popularity"]} if bare else {})
     entries = {name: {"use": name, **common} for name in ("pooling", "dnn", *names)}
     entries["sim, soft"] = entries["sim"] | {"search": "soft"}
     show(

@@ -8,6 +8,7 @@ from slatewise.simulator.blueprint import Blueprint
 from slatewise.simulator.files import write_tables
 
 ROOT = Path(__file__).parent.parent
+CHEAP = {"recall": "popular,item-cf,query", "layout": "none"}  # for the stages that a config says nothing of
 
 
 def examples(language):
@@ -28,4 +29,5 @@ def test_every_python_example_runs_and_every_config_trains(tmp_path, monkeypatch
     data = sw.load("events.csv", "items.csv", labels=["click", "purchase"])
     for config in examples("toml"):
         Path("config.toml").write_text(config)
-        assert len(sw.train(data, "config.toml", effort="quick").recommend("shopper-1")) == 10
+        cheap = {stage: own for stage, own in CHEAP.items() if stage not in config}
+        assert len(sw.train(data, "config.toml", effort="quick", **cheap).recommend("shopper-1")) == 10

@@ -240,3 +240,16 @@ def test_trees_give_probabilities_that_compare_between_users():
     users = (pd.DataFrame({"user": [f"{kind}{n}" for n in range(0, 200, 4)]}) for kind in ("ku", "u"))
     often, seldom = (model.score(some.merge(own_items, how="cross"))["interaction"].to_numpy().mean() for some in users)
     assert often > 1.5 * seldom
+
+
+def test_a_ranker_works_out_only_the_features_that_it_is_given():
+    def ranker(*features):
+        return logs.train(
+            logs.purchases(), recall="popular", ranker={"use": "gbdt", "features": features}
+        ).funnel.ranker
+
+    narrow = ranker("popularity", "distance")
+    assert narrow.plan.only == ["popularity", "distance"]
+    assert {name.partition(":")[0] for name in narrow.numbers} == {"item"}
+    with pytest.raises(sw.InputError, match='no features in "distance"'):
+        ranker("distance")

@@ -94,7 +94,7 @@ class Din(Sequential):
 
 
 class Foreseeing(Sequential):
-    auxiliary: float = Field(0.05, ge=0, description="The weight of the loss in predicting each next event.")
+    auxiliary: float = Field(0.005, ge=0, description="The weight of the loss in predicting each next event.")
 
 
 class Dien(Foreseeing):

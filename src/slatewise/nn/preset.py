@@ -182,14 +182,13 @@ class Preset(Learner):
         return body.finished(ranker, trainer.network, features)
 
     def finished(self, ranker: Exported, network: Network, features: FeatureTable) -> Exported:
-        """With whatever else serving needs, and without what only training did."""
+        """With whatever else serving needs."""
         return ranker
 
     def learn(self, lesson: Lesson) -> tuple[Ranker, list[int]]:
         trainer, encoder, best = self.settled(lesson).taught(lesson)
-        (ranker,) = (
-            self.exported(trainer, encoder, lesson) for _ in lesson.progress.track([0], f"Exporting {self.title}")
-        )
+        for _ in lesson.progress.track([0], f"Exporting {self.title}"):
+            ranker = self.exported(trainer, encoder, lesson)
         return ranker, [best]
 
 

@@ -21,9 +21,7 @@ from slatewise.nn.trainer import Lookup, Loss, Precision, Trainer, as_gradients
 from slatewise.rank.encoding import Encoded
 from slatewise.rank.network import embedded_in, network_inputs
 
-PIECE = (
-    4_096  # candidates worked on at once, to stay in the cache. A block that makes much of each names a smaller one.
-)
+PIECE = 4_096  # candidates worked on at once, to stay in the cache; a block that makes much of each names fewer
 
 
 class Labelled(NamedTuple):

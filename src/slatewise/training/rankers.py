@@ -8,6 +8,7 @@ import numpy as np
 
 from slatewise.core.arrays import Doubles
 from slatewise.core.candidates import Candidates
+from slatewise.core.errors import InputError, quoted
 from slatewise.core.progress import Progress
 from slatewise.core.ragged import Sparse
 from slatewise.features.table import Examples
@@ -80,6 +81,8 @@ class Course:
     def _lesson(self, learner: Learner, examples: Examples) -> Lesson:
         goal, examples = self.untaught, examples if self.slots else replace(examples, slots=None)
         examples = shaped(examples, learner, list(goal.value), self.seed).as_odds(goal.units or ())
+        if learner.features and not examples.features.only(learner.features).columns:
+            raise InputError(f"This data has no features in {quoted(learner.features)}. Name other groups.")
         lesson = Lesson(examples, None, goal.plan, goal.value, seed=self.seed, progress=self.progress)
         return lesson.only(learner.features) if learner.features else lesson
 

@@ -1,7 +1,6 @@
 """MIMN's states: each user's is advanced as their events arrive, and a request only reads it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from threading import Lock
 from typing import ClassVar, Literal
 
@@ -18,10 +17,9 @@ from slatewise.rank.history.traits import Coder
 
 MOST_KEPT = 50_000  # states in a process, beside the stored ones; the one advanced longest ago gives way
 STORED_FROM = 8  # events; a shorter history is replayed about as fast as it is looked up
-CELLS = 400_000
-START, COUNT, LAST, BEFORE = range(
-    4
-)  # a state's marks: its span of the user's events, the last one's time, how many came before that
+CELLS = 200_000  # events, padding included, that are advanced through at once
+# A state's marks: the span of the user's events that it covers, the last one's time, and how many came before that.
+START, COUNT, LAST, BEFORE = range(4)
 
 Step = Callable[[Arrays], Floats]  # from "state", "events" and "present" to the state after those events
 _LOCK = Lock()
@@ -31,7 +29,7 @@ def advance(states: Floats, rows: Codes, starts: Ints, stops: Ints, step: Step, 
     """Move each state through its span of the events, in place."""
     pending = np.flatnonzero(stops > starts)
     pending = pending[(stops - starts)[pending].argsort(kind="stable")]
-    cuts = cuts_within(np.ones_like(pending), (stops - starts)[pending], CELLS)
+    cuts = cuts_within(np.ones_like(pending), (stops - starts)[pending], CELLS, CELLS // 6)
     for part in filter(len, np.split(pending, cuts)):
         places, present = padded(starts[part], stops[part])
         states[part] = step(
@@ -39,31 +37,30 @@ def advance(states: Floats, rows: Codes, starts: Ints, stops: Ints, step: Step, 
         )
 
 
-@dataclass(frozen=True)
 class Unrolling:
     """What training reads: each request's last events, and the state before them, which the trainer keeps fresh."""
 
-    rows: Codes
-    starts: Ints
-    middles: Ints
-    stops: Ints
-    states: Floats
+    def __init__(self, rows: Codes, starts: Ints, middles: Ints, stops: Ints, size: int) -> None:
+        self.rows, self.middles, self.stops = rows, middles, stops
+        self.earlier = np.stack([starts, middles], axis=1) * (middles > starts)[:, None]
+        self.states, self.places = np.zeros((1, size), np.float32), np.zeros(len(starts), np.int64)
 
     def __call__(self, batch: Batch) -> Arrays:
         places, present = padded(self.middles[batch.requests], self.stops[batch.requests])
-        return {"state": self.states[batch.requests], "events": self.rows[places], "present": present}
+        return {"state": self.states[self.places[batch.requests]], "events": self.rows[places], "present": present}
 
     def refresh(self, requests: Ints, step: Step, table: Floats, width: int) -> None:
-        spans = np.stack([self.starts[requests], self.middles[requests]], axis=1)
-        distinct, places = np.unique(spans, axis=0, return_inverse=True)
-        states = np.zeros((len(distinct), self.states.shape[1]), np.float32)
-        advance(states, self.rows, distinct[:, 0], distinct[:, 1], step, table, width)
-        self.states[requests] = states[places.ravel()]
+        """For these requests, and in place of all others'."""
+        distinct, places = np.unique(self.earlier[requests], axis=0, return_inverse=True)
+        self.states, self.places[requests] = np.zeros((len(distinct), self.states.shape[1]), np.float32), places.ravel()
+        advance(self.states, self.rows, distinct[:, 0], distinct[:, 1], step, table, width)
 
 
 class Memory(Reader):
-    """A state covers at most `length` events. Past that it starts again from a quarter further on, so that it is the
-    same however it was reached, and so that rebuilding it has a bounded cost."""
+    """A state covers at most `length` events, and past that starts again from a quarter further on.
+
+    So it is the same however it was reached, and rebuilding it has a bounded cost.
+    """
 
     axes: ClassVar = {"state": ("requests",)}
 
@@ -86,8 +83,7 @@ class Memory(Reader):
         events, starts, stops = Trails.of(past, users, times, self._covered(past.count(users, times, "engaged")))
         hop = max(self.unrolled // 2, 1)  # so that one user's requests share their earlier states
         middles = starts - (self.unrolled - stops + starts).clip(max=0) // hop * hop
-        states = np.zeros((len(users), self.size), np.float32)
-        return Read(Unrolling(coder.events(past, events), starts, middles, stops, states), stops - middles)
+        return Read(Unrolling(coder.events(past, events), starts, middles, stops, self.size), stops - middles)
 
     def follow(self, past: Past, users: Codes, coder: Coder) -> None:
         for some in np.array_split(users[:MOST_KEPT][::-1], 1 + min(len(users), MOST_KEPT) // 1_000):

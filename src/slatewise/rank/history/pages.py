@@ -39,9 +39,8 @@ def query_categories(past: Past, category: str) -> Codes:
     """For each query, the category that it was shown most, or -1. Clicks play no part, so no label can leak."""
     shown = past.history(None, np.array([past.now]), "shown")
     codes = past.field(f"item.{category}", shown)
-    pairs, counts = np.unique(
-        pair_keys(shown["query"], codes)[(shown["query"] >= 0) & (codes >= 0)], return_counts=True
-    )
+    known = (shown["query"] >= 0) & (codes >= 0)
+    pairs, counts = np.unique(pair_keys(shown["query"], codes)[known], return_counts=True)
     pairs = pairs[counts >= LEAST_SHOWN][counts[counts >= LEAST_SHOWN].argsort(kind="stable")]
     categories = np.full(len(past.queries), -1, np.int32)
     categories[pairs >> 32] = pairs & 0xFFFFFFFF  # of repeated places, the last is written
@@ -177,14 +176,8 @@ class Pages(Reader):
             pages, slots = (max(int(there.any(axis=axes).sum()), 1) for axes in ((0, 2), (0, 1)))
             places, present = held[some, :pages, :slots], there[:, :pages, :slots].astype(np.float32)
             numbers = np.zeros((len(some) * pages, slots, self.numbers(rows.shape[1])), np.float32)
-            _context(
-                places.reshape(-1, slots),
-                clicked[some, :pages, :slots].reshape(-1, slots),
-                rows,
-                depths,
-                amounts,
-                numbers,
-            )
+            clicks = clicked[some, :pages, :slots].reshape(-1, slots)
+            _context(places.reshape(-1, slots), clicks, rows, depths, amounts, numbers)
             about = {f"item.{self.category}": wanted[firsts[some], None].repeat(pages, axis=1)}
             about |= {"query": queries[places[:, :, 0]]} if self.queries else {}
             topics = np.stack([coder.encoder.rows_of(name, codes) for name, codes in about.items()], axis=2)

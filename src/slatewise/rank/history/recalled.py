@@ -32,13 +32,16 @@ def padded(starts: Ints, stops: Ints) -> tuple[Ints, Floats]:
 
 
 @compiled
-def cuts_within(sizes: Ints, lengths: Ints, cells: int) -> Ints:
-    """Where to split requests so that each part, padded to its most candidates and events, has at most so many."""
-    cuts, count, size, length = np.zeros(len(sizes), np.bool_), 0, 0, 0
+def cuts_within(sizes: Ints, lengths: Ints, cells: int, padding: int) -> Ints:
+    """Where to split requests, so that a part padded to its most candidates and events has at most so many cells,
+    and at most so many of them padding."""
+    cuts, count, size, length, real = np.zeros(len(sizes), np.bool_), 0, 0, 0, 0
     for request in range(len(sizes)):
         count, size, length = count + 1, max(size, sizes[request]), max(length, lengths[request])
-        if count > 1 and count * size * length > cells:
+        real += sizes[request] * lengths[request]
+        if count > 1 and count * size * length > min(cells, real + padding):
             cuts[request], count, size, length = True, 1, sizes[request], lengths[request]
+            real = size * length
     return np.flatnonzero(cuts)
 
 
@@ -61,7 +64,8 @@ class Recalled(NamedTuple):
         """The work on a request itself counts as that on `own` candidates."""
         sizes, lengths = self.batch.offsets[requests + 1] - self.batch.offsets[requests], self.lengths[requests]
         order = np.lexsort([lengths, np.frexp(sizes)[1] // 2]) if reorder else np.arange(len(requests))
-        return np.split(requests[order], cuts_within(sizes[order] + own, lengths[order], self.cells))
+        padding = self.cells // 6 if reorder else self.cells
+        return np.split(requests[order], cuts_within(sizes[order] + own, lengths[order], self.cells, padding))
 
     def arrays(self) -> Arrays:
         """Each read's, as in "recent_events". `grid` lays candidates out by request, and `ungrid` undoes that."""
