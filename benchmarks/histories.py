@@ -80,12 +80,8 @@ def real(folder: Path, bare: bool) -> None:
     common = {"epochs": 6, "negatives": 20} | ({"features": ["id", "attributes", "popularity"]} if bare else {})
     entries = {name: {"use": name, **common} for name in ("pooling", "dnn", *names)}
     entries["sim, soft"] = entries["sim"] | {"search": "soft"}
-    show(
-        sw.compare(
-            sw.load(folder / "events.csv", folder / "items.csv"), ranker=entries | ({} if bare else {"gbdt": "gbdt"})
-        ),
-        False,
-    )
+    entries |= {"dien, auxiliary 1": entries["dien"] | {"auxiliary": 1}} if bare else {"gbdt": {"use": "gbdt"}}
+    show(sw.compare(sw.load(folder / "events.csv", folder / "items.csv"), ranker=entries), as_json=False)
 
 
 def lengths(folder: Path, plot: Path) -> None:
