@@ -1,6 +1,6 @@
 """Leaderboards on KuaiRand-Pure's impressions, for clicks, long views and likes.
 
-    .venv/bin/python benchmarks/kuairand.py FOLDER rankers      every ranker, against gbdt
+    .venv/bin/python benchmarks/kuairand.py FOLDER rankers      each that reads no history, against gbdt
     .venv/bin/python benchmarks/kuairand.py FOLDER recipe       Meituan-Dianping's comparisons, against wide-deep
 
 FOLDER holds impressions.parquet, video_features_basic_pure.csv and user_features_pure.csv.
@@ -30,7 +30,7 @@ VARIATIONS = {
     "no caution": {"caution": 0},
 }
 BOARDS = {
-    "rankers": ["gbdt", *(name for name in built_ins("rank") if name != "gbdt")],
+    "rankers": ["gbdt", *(name for name, kind in built_ins("rank").items() if name != "gbdt" and not kind.needs)],
     "recipe": {name: name for name in ("wide-deep", "lr", "dnn")}
     | {title: {"use": "wide-deep", **settings} for title, settings in VARIATIONS.items()}
     | {"dnn, no caution": {"use": "dnn", "caution": 0}},
