@@ -1,6 +1,7 @@
 """How long a stage takes for one request."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
@@ -21,11 +22,15 @@ def lone_requests(backtest: Backtest, outcomes: Outcomes, candidates: Callable[[
 
 
 def milliseconds(works: Sequence[Callable[[Context, Candidates], object]], asked: Sequence[Asked]) -> list[float]:
-    """Each work's mean time for a request, with nothing read beforehand. Of three turns, the best counts."""
+    """Each work's mean time for a request, with nothing read beforehand. Of three turns, the best counts.
+
+    Requests are moved to the present, as served ones are: a user's running state only serves those.
+    """
     seconds = np.empty((3, len(asked), len(works)))
     for turn, row, column in np.ndindex(seconds.shape):
         context, candidates = asked[row]
+        requests = replace(context.requests, times=np.full(len(context), context.past.now))
         started = perf_counter()
-        works[column](Context(context.past, context.requests, context.repeats), candidates)
+        works[column](Context(context.past, requests, context.repeats), candidates)
         seconds[turn, row, column] = perf_counter() - started
     return list(map(float, 1_000 * seconds.min(axis=0).mean(axis=0)))
