@@ -25,7 +25,7 @@ from slatewise.features.content_types import type_names
 from slatewise.features.context import Context
 from slatewise.features.responses import CLICKS, DISPLAYS, Responses
 from slatewise.features.updates import apply
-from slatewise.nn.node2vec import node2vec, undirected, walks
+from slatewise.nn.node2vec import Walker, node2vec, undirected
 from slatewise.page.bandits import Imab, Thompson
 from slatewise.page.fixed import Fixed
 from slatewise.page.pmdnn import Pmdnn
@@ -326,7 +326,7 @@ def test_the_favourite_product_decides_the_first_slot():
 
 def test_walks_are_biased_as_in_the_paper():
     graph = undirected(np.array([0, 1, 1, 1, 0]), np.array([1, 2, 3, 3, 2]), 4)  # 1-3 counts twice
-    paths = walks(graph, np.zeros(40_000, np.int64), 0.5, 4, np.random.default_rng(0))
+    paths = Walker(graph, np.random.default_rng(0), 0.5, 4).walks(np.zeros(40_000, np.int64))
     onward = np.bincount(paths[paths[:, 1] == 1, 2], minlength=4)
     assert onward / onward.sum() == pytest.approx(np.array([2, 0, 1, 2 / 4]) / 3.5, abs=0.01)
 

@@ -142,7 +142,7 @@ def test_a_ranker_that_adds_nothing_is_dropped():
     assert model.funnel.ranks, "one that was asked for stays"
     assert any("kept as asked" in note for note in model.report["notes"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("slatewise.training.run.learners_of", lambda *_: [sw.rank.trees.Gbdt(trees=1, leaves=2)])
+        patch.setattr("slatewise.training.study.learners_of", lambda *_: [sw.rank.trees.Gbdt(trees=1, leaves=2)])
         assert train(logs.purchases()).report["choices"]["ranker"] == {"use": "none"}
 
 

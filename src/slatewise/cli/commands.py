@@ -25,6 +25,7 @@ Formula = Annotated[str | None, Option("--value", metavar="FORMULA", help='Such 
 Events = Annotated[Path, Argument(help="The log: CSV or TSV (also gzipped), Parquet or JSON Lines.")]
 Items = Annotated[Path | None, Option(help="A table of items and their attributes.")]
 Users = Annotated[Path | None, Option(help="A table of users and their attributes.")]
+Triples = Annotated[Path | None, Option(help="A knowledge graph: a table of head, relation and tail.")]
 Config = Annotated[Path | None, Option(help="A slatewise.toml; flags win over it.")]
 TimeFormat = Annotated[str | None, Option(help='Such as "%d/%m/%Y %H:%M".')]
 Columns = Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="A column's role; repeatable.")]
@@ -39,6 +40,7 @@ def train(
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The model directory to write.")],
     items: Items = None,
     users: Users = None,
+    triples: Triples = None,
     config: Config = None,
     effort: Effort = None,
     seed: int | None = None,
@@ -47,7 +49,9 @@ def train(
     column: Columns = None,
     label: Labels = None,
     action: Actions = None,
-    recall: Annotated[str | None, Option(metavar="NAME,...", help="The recall channels.")] = None,
+    recall: Annotated[
+        str | None, Option(metavar="NAME,...", help='The channels; "usual" stands for the defaults.')
+    ] = None,
     preranker: Stage = None,
     ranker: Stage = None,
     value: Formula = None,
@@ -63,7 +67,7 @@ def train(
     stages = {"recall": recall, "preranker": preranker, "ranker": ranker, "reranker": reranker, "layout": layout}
     settings = Settings.read(config).overridden(effort=effort, seed=seed, value=value, **stages)
     check_writable(output)
-    data = flags.loaded((events, items, users), settings.data, column, label, action, encoding, time_format)
+    data = flags.loaded((events, items, users, triples), settings.data, column, label, action, encoding, time_format)
     model = sw.train(data, settings)
     model.save(output)
     display.trained(model, output)
@@ -74,6 +78,7 @@ def compare(
     events: Events,
     items: Items = None,
     users: Users = None,
+    triples: Triples = None,
     config: Config = None,
     effort: Effort = None,
     seed: int | None = None,
@@ -98,7 +103,7 @@ def compare(
     settings = Settings.read(config).overridden(effort=effort, seed=seed, value=value)
     stages = {"recall": recall, "preranker": preranker, "ranker": ranker, "reranker": reranker}
     comparisons.check_plot(plot, frontier)
-    data = flags.loaded((events, items, users), settings.data, column, label, action, encoding, time_format)
+    data = flags.loaded((events, items, users, triples), settings.data, column, label, action, encoding, time_format)
     comparisons.show(comparisons.run(data, settings, stages, frontier, plot), json)
 
 

@@ -26,7 +26,7 @@ def names(value: str | None) -> list[str]:
 
 
 def loaded(
-    files: tuple[Path, Path | None, Path | None],
+    files: tuple[Path, Path | None, Path | None, Path | None],
     config: DataSettings,
     columns: list[str] | None,
     labels: list[str] | None,
@@ -34,9 +34,10 @@ def loaded(
     encoding: str | None,
     time_format: str | None,
 ) -> "sw.Dataset":
-    """The events, items and users, read as the config says unless a flag says otherwise."""
+    """The events, items, users and triples, read as the config says unless a flag says otherwise."""
     return sw.load(
-        *files,
+        *files[:3],
+        triples=files[3],
         columns=config.columns | roles(columns or []),
         labels=labels or config.labels,
         actions=config.actions | dict(pairs(actions or [], "--action", "seen=impression")),

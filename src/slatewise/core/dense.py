@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Floats, compiled
+from slatewise.core.arrays import Array, Codes, Floats, Ints, compiled
 
 
 @compiled
@@ -34,3 +34,15 @@ def forward(layers: Mapping[str, Array], inputs: Array, activation: Callable[[Ar
 
 def unit(vectors: Array) -> Floats:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12), np.float32)
+
+
+@compiled
+def weighted_sums(offsets: Ints, rows: Codes, weights: Floats, table: Floats) -> Floats:
+    """A `Sparse` matrix times a dense one."""
+    sums = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
+    for owner in range(len(sums)):
+        for entry in range(offsets[owner], offsets[owner + 1]):
+            row, weight = np.uint32(rows[entry]), weights[entry]
+            for column in range(table.shape[1]):
+                sums[owner, column] += weight * table[row, column]
+    return sums

@@ -16,7 +16,7 @@ Kind = TypeVar("Kind", bound=Part)
 
 # Where the built-ins of each stage live. Only learners, which training alone needs, bring in torch.
 HOMES = {
-    "recall": ("slatewise.recall",),
+    "recall": ("slatewise.recall", "slatewise.recall.learnt"),
     "filter": ("slatewise.funnel",),
     "scorer": ("slatewise.rank",),
     "prerank": ("slatewise.models",),

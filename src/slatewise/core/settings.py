@@ -64,6 +64,14 @@ class DataSettings(Section):
     actions: dict[str, Annotated[str, Field(min_length=1)]] = {}  # the log's own names, and what to read them as
 
 
+class Encoders(Section):
+    """Pretrained models that turn items' text and images into vectors: each a name on the hub, or a folder."""
+
+    text: Annotated[str, Field(min_length=1)] | None = None
+    image: Annotated[str, Field(min_length=1)] | None = None
+    folder: str | None = None  # that the paths of images start from; by default, the item table's own
+
+
 class Noise(Section):
     """Which impressions are kept from the ranker."""
 
@@ -112,6 +120,7 @@ class Settings(Section):
     longlist: Depth = 500
     shortlist: Depth = 100
     data: DataSettings = DataSettings()
+    encoders: Encoders | None = None
     recall: Specs | None = None
     filters: Specs = []
     preranker: Spec = NONE

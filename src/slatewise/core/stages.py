@@ -62,6 +62,8 @@ class Source(Stage):
     stage = "recall"
     personal: ClassVar[bool] = True  # whether its list depends on who asks, or for what
     least_weight: ClassVar[float] = 0.01  # in the blend, so that it can order what the others are silent on
+    usual: ClassVar[bool] = True  # whether a built-in is used where the config names no channels
+    deepens: ClassVar[bool] = False  # whether it is worth asking for far more, when filters leave too few
     costly: ClassVar[bool] = False  # whether quick training should fit it only once for each window
 
     weight: float | None = Field(None, ge=0, description="Its say in the blend; tuned when not given.")

@@ -1,13 +1,13 @@
 """Item and user tables, as statements: this id had this value from this time on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from slatewise.core.arrays import Ints, run_starts
+from slatewise.core.arrays import Array, Floats, Ints, run_starts
 from slatewise.core.errors import InputError, quoted
 from slatewise.core.settings import DataSettings
 from slatewise.core.units import ALWAYS
@@ -17,6 +17,7 @@ from slatewise.data.cells import as_text, mask_of
 from slatewise.data.roles import missing
 from slatewise.data.table import Column, Table
 from slatewise.data.times import as_times
+from slatewise.data.vectors import holds_vectors, read_vectors
 from slatewise.data.vocabulary import ranks
 
 MOST_ATTRIBUTES = 200
@@ -27,6 +28,7 @@ class Catalogue:
     ids: Column = field(default_factory=lambda: pa.array([], pa.string()))  # those listed in the user's table
     kinds: dict[str, Kind] = field(default_factory=dict)
     statements: dict[str, Any] = field(default_factory=dict)  # Arrow, for each attribute: id, time, value
+    vectors: dict[str, Floats] = field(default_factory=dict)  # by column: a row for each of the ids
 
     def stating(self, ids: Column, times: Ints, attributes: dict[str, Described]) -> Self:
         """With what these rows say, keeping only the rows that change a value."""
@@ -39,7 +41,7 @@ class Catalogue:
             entities, values = ranks(rows["id"]), ranks(rows["value"])
             order = np.lexsort([values, rows["time"].to_numpy(), entities])
             statements[name] = rows.take(order[run_starts(entities[order], values[order])]).combine_chunks()
-        return type(self)(self.ids, kinds, statements)
+        return replace(self, kinds=kinds, statements=statements)
 
 
 def read_catalogue(
@@ -75,11 +77,22 @@ def read_catalogue(
         raise InputError(f"No {role} in {table.name} is in the events: {found}. Use the same ids in both.")
     skipped = {key, *dated, *(table.find(name) for name in settings.columns.get("ignore", ()))}
     columns = [name for name in table.columns if name not in skipped]
+    vectors = {name: read_vectors(table, name) for name in columns if role == "item" and holds_vectors(table, name)}
+    columns = [name for name in columns if name not in vectors]
     if len(columns) > MOST_ATTRIBUTES:
         raise InputError(f"{table.name} has {len(columns)} attributes. Keep at most {MOST_ATTRIBUTES}.")
     attributes = {names.usual(name): describe(table, name, settings.time_format) for name in columns}
     attributes = {name: column for name, column in attributes.items() if column.values.null_count < len(table)}
-    catalogue = Catalogue(pc.unique(ids)).stating(ids, times, attributes)
+    distinct = pc.unique(ids)
+    vectors = {name: _earliest(own, pc.index_in(ids, distinct).to_numpy(), times) for name, own in vectors.items()}
+    catalogue = Catalogue(distinct, vectors=vectors).stating(ids, times, attributes)
     unusable = {name: column.unusable for name, column in attributes.items() if column.unusable}
-    summary = {"id": key, "attributes": catalogue.kinds, "matched": matched, "unusable_cells": unusable}
+    kinds = catalogue.kinds | dict.fromkeys(vectors, "vector")
+    summary = {"id": key, "attributes": kinds, "matched": matched, "unusable_cells": unusable}
     return catalogue, table.account() | summary
+
+
+def _earliest(vectors: Floats, entities: Array, times: Ints) -> Floats:
+    """Each entity's first vector that is not blank."""
+    order = np.lexsort([times, ~vectors.any(axis=1), entities])
+    return vectors[order[run_starts(entities[order])]]

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from slatewise.core.errors import InputError, too_new
@@ -15,8 +18,9 @@ from slatewise.data.attributes import Kind
 from slatewise.data.catalogue import Catalogue, read_catalogue
 from slatewise.data.events import ROWS, read_events
 from slatewise.data.reading import Source, read_table
+from slatewise.data.triples import HEADINGS, no_triples, read_triples
 
-FORMAT = 1
+FORMAT = 2  # which added vectors, triples and the folder of images
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Dataset:
     timed: bool
     settings: DataSettings  # with every column's role spelled out
     summary: dict[str, Any]  # what was understood, and what was dropped
+    triples: Any = field(default_factory=no_triples)  # Arrow: head, relation, tail
+    folder: str = "."  # that the paths of items' images start from
 
     @property
     def rows(self) -> bool:
@@ -40,10 +46,16 @@ class Dataset:
         folder.mkdir()
         pq.write_table(self.events, folder / "events.parquet", compression="zstd")
         for role, catalogue in (("items", self.items), ("users", self.users)):
-            pq.write_table(pa.table({"id": catalogue.ids}), folder / f"{role}.parquet")
+            vectors = {
+                name: pa.FixedSizeListArray.from_arrays(own.ravel(), own.shape[1])
+                for name, own in catalogue.vectors.items()
+            }
+            pq.write_table(pa.table({"id": catalogue.ids, **vectors}), folder / f"{role}.parquet")
             for number, name in enumerate(catalogue.kinds):
                 pq.write_table(catalogue.statements[name], folder / f"{role}-{number}.parquet")
-        about = {name: getattr(self, name) for name in ("scene", "labels", "timed", "summary")}
+        if len(self.triples):
+            pq.write_table(self.triples, folder / "triples.parquet")
+        about = {name: getattr(self, name) for name in ("scene", "labels", "timed", "summary", "folder")}
         about |= {"items": self.items.kinds, "users": self.users.kinds, "settings": self.settings.model_dump()}
         (folder / "log.json").write_text(json.dumps({"format": FORMAT, **about}, indent=1))
 
@@ -55,8 +67,15 @@ class Dataset:
         for role in ("items", "users"):
             kinds = about[role]
             files = {name: folder / f"{role}-{number}.parquet" for number, name in enumerate(kinds)}
-            ids = pq.read_table(folder / f"{role}.parquet")["id"].combine_chunks()
-            about[role] = Catalogue(ids, kinds, {name: pq.read_table(file) for name, file in files.items()})
+            listed = pq.read_table(folder / f"{role}.parquet")
+            vectors = {
+                name: np.array(pc.list_flatten(listed[name])).reshape(len(listed), -1)
+                for name in listed.column_names[1:]
+            }
+            statements = {name: pq.read_table(file) for name, file in files.items()}
+            about[role] = Catalogue(listed["id"].combine_chunks(), kinds, statements, vectors)
+        if (folder / "triples.parquet").exists():
+            about["triples"] = pq.read_table(folder / "triples.parquet")
         about["settings"] = DataSettings(**about["settings"])
         return cls(events=pq.read_table(folder / "events.parquet"), **about)
 
@@ -89,6 +108,7 @@ def load(
     items: Source | None = None,
     users: Source | None = None,
     *,
+    triples: Source | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
     labels: str | Sequence[str] = (),
     actions: Mapping[str, str] | None = None,
@@ -97,6 +117,7 @@ def load(
 ) -> Dataset:
     """Read an event log and, optionally, tables of items and users: each a path or a data frame.
 
+    `triples` is a knowledge graph, with columns head, relation and tail.
     `columns` gives roles to columns whose names are not the usual ones, as in `{"item": "StockCode"}`.
     `labels` names the outcome columns, or the actions, to predict. `actions` renames those that would be
     misread, as in `{"seen": "impression"}`.
@@ -121,13 +142,16 @@ def load(
     summary, roles = {"events": log.summary}, log.summary["columns"]
     catalogues = {"item": Catalogue(), "user": Catalogue()}
     if log.summary["shape"] == ROWS:
-        if others:
+        if others or triples is not None:
             mend = "Name both with --column user=NAME and --column item=NAME"
             raise InputError(f"{table.name} has no user and item columns to join other tables by. {mend}.")
         roles = roles | {"user": [], "item": []}
     for role, other in others.items():
         read = read_catalogue(other, role, roles[role][0], log.events[role], settings)
         catalogues[role], summary[f"{role}s"] = read
+    graph = no_triples()
+    if triples is not None:
+        graph, summary["triples"] = read_triples(read_table(triples, "triples", encoding, HEADINGS), log.events["item"])
     resolved = {"columns": roles | settings.columns, "labels": log.labels, "actions": settings.actions | log.renames}
     return Dataset(
         events=log.events,
@@ -138,4 +162,6 @@ def load(
         timed=log.timed,
         settings=settings.model_copy(update=resolved),
         summary=summary,
+        triples=graph,
+        folder=str(Path(items).absolute().parent if isinstance(items, str | PathLike) else Path.cwd()),
     )

@@ -12,6 +12,7 @@ from slatewise.data.attributes import ABSURD
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.names import DEFAULT_ACTION
 from slatewise.data.times import EARLIEST, LATEST, MISSING, from_numbers
+from slatewise.data.vectors import LONGEST_LIST
 
 LONGEST_ID = 1_000
 LONGEST_QUERY = 1_000
@@ -44,7 +45,7 @@ Text = Annotated[StrictStr, Field(max_length=LONGEST_TEXT)]
 Query = Annotated[str, Field(max_length=LONGEST_QUERY)]
 Integer = Annotated[int, Field(strict=True, gt=-(10**30), lt=10**30)]
 Scalar = Number | Integer | StrictBool | Text
-Value = Scalar | Annotated[list[Scalar], Field(max_length=1_000)] | None
+Value = Scalar | Annotated[list[Scalar], Field(max_length=LONGEST_LIST)] | None
 Scene = Annotated[dict[Name, Scalar | None], Field(max_length=MOST_ATTRIBUTES)]
 
 

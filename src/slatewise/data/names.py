@@ -74,6 +74,8 @@ ATTRIBUTES = TEXT | _names("category categoryid categorycode genre genres brand 
 
 # In item and user tables.
 MEDIA = _names("image img picture photo thumbnail url link", ("", "s", "url", "urls", "path", "file"))
+IMAGES = MEDIA - _names("url link", ("", "s", "url", "urls", "path", "file"))
+VECTORS = _names("embedding vector", ("", "s"))  # as the last word of a name
 LINKS = _names("product item sku related relateditem relatedproduct about", ("", "s", "id", "ids"))  # to other items
 CHANGED = _names("validfrom updatedat changedat asof time timestamp")
 CREATED = _names("created published released added uploaded listed", ("", "at", "on", "date")) | _names(
@@ -141,6 +143,15 @@ def is_measure(action: str) -> bool:
 
 def renamed(action: str, renames: Mapping[str, str]) -> str:
     return next((new for old, new in renames.items() if plain(old) == plain(action)), action)
+
+
+def is_vector(column: str) -> bool:
+    return bool(VECTORS.intersection(words(column)[-1:]))
+
+
+def describes(column: str) -> bool:
+    """Whether an item column's own cells say anything, as a path or a row of numbers does not."""
+    return plain(column) not in MEDIA and not is_vector(column)
 
 
 def is_outcome(column: str) -> bool:

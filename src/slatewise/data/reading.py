@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from slatewise.core.errors import InputError
@@ -58,6 +59,8 @@ def _from_frame(frame: Any, name: str) -> Table:
     for heading, column in zip(arrow.column_names, arrow.columns, strict=True):
         if pa.types.is_dictionary(column.type) and pa.types.is_primitive(column.type.value_type):
             column = column.cast(column.type.value_type)
+        if pa.types.is_floating(getattr(column.type, "value_type", pa.null())):  # vectors, which are long
+            column = pc.binary_join(column.cast(pa.large_list(pa.large_string())), pa.scalar("|", pa.large_string()))
         if column.type not in _TEXT and not (pa.types.is_primitive(column.type) or is_number(column)):
             column = pa.chunked_array([[_cell_text(cell) for cell in column.to_pylist()]], pa.string())
         columns[heading] = column.combine_chunks()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from slatewise.core.arrays import Array, Arrays, lookup, nested, pair_keys, within
+from slatewise.core.arrays import Array, Arrays, Codes, Floats, lookup, nested, pair_keys, within
 from slatewise.core.units import ALWAYS, NEVER, SECOND, wall_time
 from slatewise.data import names
 from slatewise.data.attributes import NUMERIC, Kind
@@ -20,9 +20,12 @@ from slatewise.features.clock import Clock
 from slatewise.features.domain import Domain
 from slatewise.features.log import Log, Segment
 from slatewise.features.past import NO_PAGE, NO_QUERY, Past
+from slatewise.features.places import coordinates
 from slatewise.features.text import normal
+from slatewise.features.vectors import Vectors
 
 ATTRIBUTES = ("item_attributes", "user_attributes")
+PLACE = ("latitude", "longitude")
 VOCABULARIES = ("users", "items", "actions", "queries")
 
 
@@ -57,6 +60,9 @@ def past_of(data: Dataset) -> Past:
     latest = max(int(times[-1]), wall_time()) if data.timed else int(times[-1])
     user_attributes = _attributes(data.users, users, latest)
     item_attributes = _attributes(data.items, items, latest)
+    if coordinates({name: own.domain for name, own in item_attributes.items()}) and not coordinates(scene):
+        for name in PLACE:  # so that a request can say where it is, though no logged event did
+            scene[name], columns[SCENE + name] = Domain("number"), np.full(len(times), np.nan)
     debuts, listed = np.full(len(items), NEVER), np.zeros(len(items), np.bool_)
     listed[items.encode(data.items.ids)] = True
     np.minimum.at(debuts, columns["item"], times)
@@ -83,7 +89,23 @@ def past_of(data: Dataset) -> Past:
         now=now,
         trained_until=now,
         timed=data.timed,
+        vectors={name: _supplied(name, own, data.items.ids, items) for name, own in data.items.vectors.items()},
+        triples=_triples(data.triples, items),
     )
+
+
+def _supplied(name: str, table: Floats, ids: Column, items: Vocabulary) -> Vectors:
+    rows = np.full(len(items), -1, np.int32)
+    rows[items.encode(ids)] = np.where(table.any(axis=1), np.arange(len(table)), -1)
+    return Vectors(name, table, rows)
+
+
+def _triples(table: Any, items: Vocabulary) -> Codes:
+    nodes = Vocabulary.of(table["head"], table["tail"])
+    as_items = items.codes(nodes.names) if len(nodes) else np.zeros(0, np.int32)
+    numbers = np.where(as_items < 0, len(items) + (as_items < 0).cumsum() - 1, as_items)
+    columns = numbers[nodes.encode(table["head"])], ranks(table["relation"]), numbers[nodes.encode(table["tail"])]
+    return np.unique(np.stack(columns, axis=1), axis=0).astype(np.int32)
 
 
 def _domain(kind: Kind, values: Column) -> Domain:
@@ -119,6 +141,11 @@ def taken_apart(past: Past) -> tuple[dict[str, Any], Arrays]:
         about[group] = {name: plain(attribute.domain) for name, attribute in getattr(past, group).items()}
         for number, attribute in enumerate(getattr(past, group).values()):
             arrays |= nested(f"{group}/{number}", {"initial": attribute.initial, **attribute.changes.base.arrays()})
+    about["vectors"] = []
+    for number, vectors in enumerate(past.vectors.values()):
+        described, own = vectors.taken_apart()
+        about["vectors"].append(described)
+        arrays |= nested(f"vectors/{number}", own)
     return about, arrays
 
 
@@ -142,4 +169,8 @@ def put_together(about: Mapping[str, Any], arrays: Mapping[str, Array]) -> Past:
         now=about["now"],
         trained_until=about["now"],
         timed=about["timed"],
+        vectors={
+            own["column"]: Vectors.put_together(own, within(f"vectors/{number}", arrays))
+            for number, own in enumerate(about["vectors"])
+        },
     )

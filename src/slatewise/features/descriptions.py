@@ -1,6 +1,6 @@
 """Features that say who is asking, in what scene, and what the item is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from slatewise.core.arrays import Array, Doubles, as_codes, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.units import DAY, HOUR
-from slatewise.data import names
+from slatewise.features import places
 from slatewise.features.context import Context
 from slatewise.features.domain import Domain
 from slatewise.features.plan import FeaturePlan
@@ -16,7 +16,6 @@ from slatewise.features.plan import FeaturePlan
 Features = Iterator[tuple[str, Array]]
 
 TAG_SLOTS = 2
-EARTH_RADIUS = 6_371  # km
 
 
 def described(name: str, domain: Domain, values: Doubles) -> Features:
@@ -73,35 +72,12 @@ def item_description(context: Context, candidates: Candidates, plan: FeaturePlan
 
 
 def distances(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
-    """Kilometres from the request's place, or else the user's, to the item's; and from home to each of the two."""
+    """Kilometres from the request's place to the item's; and from home to each of the two."""
     past = context.past
-
-    def of_request(owner: str, domains: Iterable[tuple[str, Domain]]) -> list[Doubles]:
-        return [context.values(f"{owner}.{name}")[candidates.owners] for name in _coordinates(domains)]
-
-    if not (fields := _coordinates((name, past.item_attributes[name].domain) for name in plan.item_attributes)):
+    if not (fields := places.of_items(past, plan.item_attributes)):
         return
-    there = [context.item_values(candidates, name) for name in fields]
-    here = of_request("scene", ((name, past.scene[name]) for name in plan.scene))
-    home = of_request("user", ((name, past.user_attributes[name].domain) for name in plan.user_attributes))
-    if here or home:
-        yield "distance", _kilometres(here or home, there)
-    if here and home:
-        yield "item from home", _kilometres(home, there)
-        yield "user from home", _kilometres(home, here)
-
-
-def _kilometres(start: list[Doubles], end: list[Doubles]) -> Doubles:
-    north, east, its_north, its_east = np.radians([*start, *end])
-    across = np.cos(north) * np.cos(its_north) * np.sin((its_east - east) / 2) ** 2
-    haversine = np.clip(np.sin((its_north - north) / 2) ** 2 + across, 0, 1)
-    return np.asarray(2 * EARTH_RADIUS * np.arcsin(np.sqrt(haversine)))
-
-
-def _coordinates(domains: Iterable[tuple[str, Domain]]) -> list[str]:
-    """The names of a latitude and a longitude, or none."""
-    numbers = {names.plain(name): name for name, domain in domains if domain.kind == "number"}
-    found = [
-        [numbers[name] for name in sorted(usual) if name in numbers] for usual in (names.LATITUDE, names.LONGITUDE)
-    ]
-    return [spellings[0] for spellings in found] if all(found) else []
+    there = np.array([context.item_values(candidates, name) for name in fields])
+    yield "distance", places.kilometres(places.of_requests(context, fields)[:, candidates.owners], there)
+    if places.coordinates(past.scene) and (home := places.homes(context, plan.user_attributes)) is not None:
+        yield "item from home", places.kilometres(home[:, candidates.owners], there)
+        yield "user from home", places.kilometres(home, places.of_requests(context, fields))[candidates.owners]

@@ -24,6 +24,7 @@ from slatewise.features.history import Histories
 from slatewise.features.log import Log, Segment
 from slatewise.features.responses import Responses
 from slatewise.features.timeline import HALF_LIVES, Tally, Timeline
+from slatewise.features.vectors import Vectors
 
 EVERYTHING = 2**40
 NO_PAGE = NO_QUERY = -1
@@ -52,6 +53,9 @@ class Past:
     trained_until: int  # what `now` was before anything live arrived
     timed: bool  # if not, times only give each user's order
     horizon: int = NEVER  # nothing from this time on can be read
+    vectors: dict[str, Vectors] = field(default_factory=dict)  # by item column
+    # `[count, 3]`: head, relation and tail, with the nodes that are not items numbered after those. Only for fitting.
+    triples: Codes = field(default_factory=lambda: np.zeros((0, 3), np.int32))
     responses: dict[str, Responses] = field(default_factory=dict)  # to served pages: by arm, and under "" to all
     memos: dict[Any, Any] = field(default_factory=dict)  # emptied when items debut or are described anew
     states: dict[str, Any] = field(default_factory=dict)  # by ranker: what it has made of each user's events so far

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+import numpy as np
+
 from slatewise.core.batches import BATCH
 from slatewise.core.settings import Section
 from slatewise.data import names
@@ -56,7 +58,7 @@ class FeaturePlan(Section):
             history=300 if impressions else 2_000,
             item_attributes=list(items),
             user_attributes=list(past.user_attributes),
-            scene=list(past.scene),
+            scene=[name for name in past.scene if not np.isnan(past.events.base[names.SCENE + name]).all()],
             groups=first(items, "category", "tags") + first(items, "text")[:1],
             amounts=first(items, "number"),
             settings=first(past.scene, "category") if impressions else [],

@@ -12,7 +12,7 @@ from slatewise.core.arrays import Codes, Ints, lookup
 from slatewise.core.units import NEVER
 from slatewise.data.attributes import Kind
 from slatewise.data.journal import Entry
-from slatewise.data.names import SCENE, TAGS, TEXT, plain, usual
+from slatewise.data.names import LATITUDE, LONGITUDE, SCENE, TAGS, TEXT, plain, usual
 from slatewise.features.attribute import Attribute, changes
 from slatewise.features.domain import Domain
 from slatewise.features.past import NO_PAGE, NO_QUERY, Past
@@ -34,7 +34,8 @@ def spelled(name: str, known: Mapping[str, object]) -> str:
     """A name as the training data spelled it, whatever its case and spacing here."""
     if name in known:
         return name
-    return next((other for other in known if plain(other) == plain(name)), usual(name))
+    spellings = next((own for own in (LATITUDE, LONGITUDE) if plain(name) in own), {plain(name)})
+    return next((other for other in known if plain(other) in spellings), usual(name))
 
 
 def _encoded(domain: Domain, value: Any) -> float:
@@ -93,7 +94,7 @@ def _add_changes(past: Past, role: str, bodies: list[Body]) -> None:
     past.now += len(bodies)
     if role == "item":
         _debut(past, codes[codes >= first_new], times[codes >= first_new])
-        if not all(attributes[name].domain.numeric for name in stated):
+        if any(not attributes[name].domain.numeric or plain(name) in LATITUDE | LONGITUDE for name in stated):
             past.memos = {}
 
 

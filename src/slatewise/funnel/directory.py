@@ -26,7 +26,7 @@ from slatewise.core.settings import CONFIG
 from slatewise.data.journal import Journal
 from slatewise.data.served import Served
 
-FORMAT = 3
+FORMAT = 4
 POINTER, VERSIONS, LIVE, SERVED = "current.json", "versions", "live.sqlite", "served.sqlite"
 DOCUMENTS = ("report.html", "report.json", CONFIG)
 KEPT = 3  # versions

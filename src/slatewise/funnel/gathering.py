@@ -20,6 +20,7 @@ from slatewise.page.layout import Layout
 
 FALLBACK = "fallback"  # the channel of last resort: what the filters admit, by popularity
 SWEEP = 2_000_000  # candidates filtered at once by the fallback
+DEEPER = 16  # times as many, each time that a channel is asked again
 ALWAYS_ON = (Available(), NotExcluded())
 UNMATCHED = "not matching the query"
 
@@ -44,6 +45,8 @@ class Gathering:
         """
         self.filters, context, trace = (*ALWAYS_ON, *filters), self.context, self.trace
         found, extra = self._filtered(), Sparse.empty(len(context))
+        if self._deepened(found, k):
+            found = self._filtered()
         required = layout.required(context, k) if layout else 0
         if self._searched_deeper((np.where(trace.searched, found.lengths, 0) < k) | self._lacks(found, required)):
             found = self._filtered()
@@ -64,6 +67,30 @@ class Gathering:
     def _with_fallback(self, extra: Sparse) -> Candidates:
         self.trace.channels[FALLBACK] = Candidates(*extra)
         return self._filtered()
+
+    def _deepened(self, found: Candidates, k: int) -> bool:
+        """Where the filters left a channel too few of a full list, ask it for ever more. Returns whether any was."""
+        context, channels, asked = self.context, self.trace.channels, False
+        for source in (source for source in self.sources if source.deepens):
+            left = np.bincount(found.owners, ~np.isnan(found.columns[f"{source.title} rank"]), len(context))
+            starved = (left < k) & (channels[source.title].lengths == self.depth) & ~self.trace.searched
+            for row in np.flatnonzero(starved).tolist():
+                asked, marked = True, np.arange(len(context)) == row
+                with self.trace.step(source.title):
+                    lists = self._admitted_from(source, row, k).sparse.rows(marked - 1)
+                    channels[source.title] = _replaced(channels[source.title], marked, Candidates(*lists))
+        return asked
+
+    def _admitted_from(self, source: Source, request: int, k: int) -> Candidates:
+        context, depth = self.context, self.depth
+        alone = Context(context.past, context.requests.take(np.array([request])), context.repeats)
+        while True:
+            depth = min(DEEPER * depth, len(context.past.items) + 1)
+            listed = kept = calls.recalled(source, alone, depth)
+            for rule in self.filters:
+                kept = kept.where(calls.kept(rule, alone, kept))
+            if len(kept) >= k or len(listed) < depth:
+                return kept.best(self.depth)
 
     def _keep(self, candidates: Candidates) -> Mask:
         keep = np.ones(len(candidates), np.bool_)

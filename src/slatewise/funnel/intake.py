@@ -15,6 +15,7 @@ from slatewise.features.domain import Domain
 from slatewise.features.past import Past
 from slatewise.features.superseded import trained_values
 from slatewise.features.updates import kind_of, spelled
+from slatewise.features.vectors import Vectors
 
 MOST_ACTIONS = 1_000  # distinct names; more means that something else is being sent as the action
 
@@ -32,6 +33,13 @@ def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str)
                 domain.encode(value)
             except ValueError:
                 raise InputError(f"{place}.{given}: this holds a {domain.kind}. Send one, or null.") from None
+
+
+def _check_vectors(values: Mapping[str, Any], known: Mapping[str, Vectors], place: str) -> None:
+    for given, value in values.items():
+        own, cell = known.get(spelled(given, known)), "|".join(map(str, value)) if isinstance(value, list) else value
+        if own and not own.encoder and value is not None and own.parsed(str(cell)) is None:
+            raise InputError(f"{place}.{given}: this holds a vector. Send a list of {own.width} numbers.")
 
 
 def event_entries(events: Sequence[Event], past: Past, renames: Mapping[str, str]) -> list[Entry]:
@@ -65,6 +73,7 @@ def change_entries(changes: Sequence[Change], role: Literal["item", "user"], pas
             if len(domains) > most:
                 raise InputError(f"{role}s can have at most {MOST_ATTRIBUTES} attributes. Send fewer new names.")
         _check(values, domains, str(number))
+        _check_vectors(values, past.vectors if role == "item" else {}, str(number))
         body = {role: getattr(change, role), "time": now, "attributes": values}
         entries.append(Entry(made_up, role, body | {"replaces": trained_values(past, role, body)}))
     return entries

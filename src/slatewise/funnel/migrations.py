@@ -18,4 +18,6 @@ def migrated(about: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arr
     if stored_as < 3:  # which knew no pre-rankers
         for funnel in (about["funnel"], *(arm["funnel"] for arm in about["experiment"]["arms"].values())):
             funnel["longlist"], funnel["stages"]["preranker"] = 0, []
+    if stored_as < 4:  # which knew no vectors
+        about["past"]["vectors"] = []
     return about, arrays

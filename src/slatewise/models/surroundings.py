@@ -15,8 +15,9 @@ from slatewise.models.behaviour import Foreseeing, SelfAttending
 from slatewise.models.sequential import CATEGORY_COLUMN, Sequential, category_of, kinds_of
 from slatewise.nn.behaviour import racp, tgin, trans2d
 from slatewise.nn.behaviour.encoder import HistoryEncoder
-from slatewise.nn.behaviour.triangles import co_clicks, triangles
+from slatewise.nn.behaviour.triangles import triangles
 from slatewise.nn.inputs import Shape
+from slatewise.nn.node2vec import co_clicks
 from slatewise.nn.preset import Layers
 from slatewise.rank.encoding import Encoder
 from slatewise.rank.history.events import Recent

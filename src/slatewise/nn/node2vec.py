@@ -5,16 +5,30 @@ from scipy.sparse import csr_array
 
 from slatewise.core.arrays import Array, Codes, Doubles, Floats, Ints, compiled
 from slatewise.core.ragged import Sparse
+from slatewise.features.history import Histories
 
 WALKS, LENGTH, WINDOW, NEGATIVES = 10, 20, 5, 5  # shorter than the paper's 80 and 10, which cost eight times as much
 MOST_STEPS = 20_000_000  # beyond this each node starts fewer walks, and at least one
 RATE = 0.025
+CLOSE = 3  # consecutive clicks
 
 
-def undirected(firsts: Array, seconds: Array, nodes: int) -> Sparse:
-    """Each node's sorted neighbours, weighted by how often the pair is given."""
+def undirected(firsts: Array, seconds: Array, nodes: int, weights: Floats | None = None) -> Sparse:
+    """Each node's sorted neighbours, weighted by how often the pair is given, or by the sum of its weights."""
     ends = np.concatenate([firsts, seconds]), np.concatenate([seconds, firsts])
-    return Sparse.from_scipy(csr_array((np.ones(len(ends[0]), np.float32), ends), (nodes, nodes)).sorted_indices())
+    values = np.ones(len(ends[0]), np.float32) if weights is None else np.tile(weights, 2)
+    return Sparse.from_scipy(csr_array((values, ends), (nodes, nodes)).sorted_indices())
+
+
+def co_clicks(clicks: Histories, items: int, weights: Floats | None = None) -> Sparse:
+    """The graph of items that a user chose close together. A pair has the weight of its later click."""
+    weights, pairs = np.ones(len(clicks), np.float32) if weights is None else weights, []
+    for step in range(1, CLOSE):
+        near = (clicks.owners[step:] == clicks.owners[:-step]) & (clicks.items[step:] != clicks.items[:-step])
+        near &= weights[step:] > 0
+        pairs.append((clicks.items[:-step][near], clicks.items[step:][near], weights[step:][near]))
+    firsts, seconds, summed = map(np.concatenate, zip(*pairs, strict=True))
+    return undirected(firsts, seconds, items, summed)
 
 
 @compiled
@@ -25,14 +39,13 @@ def _step(offsets: Ints, neighbours: Codes, so_far: Doubles, node: int, random: 
 
 
 @compiled
-def _walks(
-    offsets: Ints, neighbours: Codes, so_far: Doubles, starts: Ints, p: float, q: float, random: np.random.Generator
-) -> Codes:
-    """A step is drawn by edge weight, and then accepted in proportion to its bias."""
-    paths, largest = np.empty((len(starts), LENGTH), np.int32), max(1 / p, 1, 1 / q)
-    for walk in range(len(starts)):
-        paths[walk, 0] = starts[walk]
-        for place in range(1, LENGTH):
+def _walk(
+    offsets: Ints, neighbours: Codes, so_far: Doubles, paths: Codes, p: float, q: float, random: np.random.Generator
+) -> None:
+    """Fill each path from its first node. A step is drawn by edge weight, and accepted in proportion to its bias."""
+    largest = max(1 / p, 1, 1 / q)
+    for walk in range(len(paths)):
+        for place in range(1, paths.shape[1]):
             while True:
                 node = _step(offsets, neighbours, so_far, paths[walk, place - 1], random)
                 if place == 1 or p == q == 1:
@@ -43,13 +56,21 @@ def _walks(
                 if random.random() * largest < (1 / p if node == came_from else 1 if adjacent else 1 / q):
                     break
             paths[walk, place] = node
-    return paths
 
 
-def walks(graph: Sparse, starts: Ints, p: float, q: float, random: np.random.Generator) -> Codes:
-    """`[starts, LENGTH]`. Going back is weighted by `1 / p`, and going two steps from there by `1 / q`."""
-    so_far = np.concatenate([[0], graph.values.cumsum(dtype=np.float64)])
-    return _walks(graph.offsets, graph.indices, so_far, starts, float(p), float(q), random)
+class Walker:
+    """Going back is weighted by `1 / p`, and going two steps from there by `1 / q`."""
+
+    def __init__(self, graph: Sparse, random: np.random.Generator, p: float = 1, q: float = 1) -> None:
+        self.graph, self.random, self.biases = graph, random, (float(p), float(q))
+        self._so_far = np.concatenate([[0], graph.values.cumsum(dtype=np.float64)])
+
+    def walks(self, starts: Array, length: int = LENGTH) -> Codes:
+        """`[starts, length]`, the start included. Each start must have an edge."""
+        paths = np.empty((len(starts), length), np.int32)
+        paths[:, 0] = starts
+        _walk(self.graph.offsets, self.graph.indices, self._so_far, paths, *self.biases, self.random)
+        return paths
 
 
 @compiled
@@ -81,12 +102,12 @@ def _skip_gram(paths: Codes, noise: Codes, vectors: Floats, contexts: Floats, ra
 
 
 def node2vec(graph: Sparse, width: int, p: float, q: float, random: np.random.Generator) -> Floats:
-    """`[nodes, width]`. Every node must have an edge."""
-    nodes = len(graph.offsets) - 1
-    vectors = (random.random((nodes, width), np.float32) - np.float32(0.5)) / np.float32(width)
-    if nodes:
-        starts = np.tile(np.arange(nodes), np.clip(MOST_STEPS // (nodes * LENGTH), 1, WALKS))
-        paths = walks(graph, random.permutation(starts), p, q, random)
+    """`[nodes, width]`. A node with no edge keeps a small random vector."""
+    linked = np.flatnonzero(np.diff(graph.offsets))
+    vectors = (random.random((len(graph.offsets) - 1, width), np.float32) - np.float32(0.5)) / np.float32(width)
+    if len(linked):
+        starts = np.tile(linked, np.clip(MOST_STEPS // (len(linked) * LENGTH), 1, WALKS))
+        paths = Walker(graph, random, p, q).walks(random.permutation(starts))
         often = np.bincount(paths.ravel()) ** 0.75
         noise = np.arange(len(often), dtype=np.int32).repeat(np.ceil(10 * often / often.mean()).astype(np.int64))
         _skip_gram(paths, noise, vectors, np.zeros_like(vectors), random)

@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from slatewise.core.arrays import Array, Arrays, Codes, Floats
+from slatewise.core.graph import Graph
 from slatewise.core.ragged import owners_of
 from slatewise.features.past import Past
 from slatewise.features.table import FeatureTable
 from slatewise.rank.encoding import SIDES, Encoded, Encoder, Fields
-from slatewise.rank.graphs import Graph, look_up, vectors_of
 from slatewise.rank.history.reading import Reading, Recalling
+from slatewise.rank.lookups import look_up, vectors_of
 from slatewise.rank.ranker import Ranker
 
 PIECE = 1_024  # candidates run at once, to stay in the cache

@@ -5,11 +5,10 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from scipy.sparse import csr_array
 
 from slatewise.core.arrays import Array, Codes, Floats, Ints, found_in, within
 from slatewise.core.candidates import Candidates
-from slatewise.core.dense import forward, products, unit
+from slatewise.core.dense import forward, products, unit, weighted_sums
 from slatewise.core.ragged import Sparse, lengths_of, owners_of
 from slatewise.features.context import Context
 from slatewise.features.past import Past
@@ -37,7 +36,7 @@ class Dssm(Search):
     name = "dssm"
     needs = ("query", "item attributes", "logged queries")
     paper = "Huang et al., 2013"
-    teacher = "slatewise.models.retrieval:dssm"
+    teacher = "slatewise.models.recall.dssm:dssm"
 
     hidden: Annotated[tuple[PositiveInt, ...], Field(min_length=2)] = (128, 128, 64)
     sharpness: float = Field(10, gt=0, le=40, description="What the cosine is multiplied by in the softmax.")
@@ -58,8 +57,7 @@ class Dssm(Search):
         return spread(shares, Sparse.named("telling", self.learned), len(rarity), TASTE_TRIGRAMS)
 
     def _summed(self, side: int, lists: Sparse) -> Array:
-        table = self.learned["table"][side]
-        return np.asarray(csr_array(lists[::-1], (len(lists.offsets) - 1, len(table))) @ table)
+        return weighted_sums(*lists, self.learned["table"][side])
 
     def embed_items(self, texts: Sequence[str]) -> Floats:
         """An item with no known trigram gets a zero vector."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slatewise.core.arrays import Codes, Ints, Mask, as_codes, lookup
+from slatewise.core.arrays import Codes, Ints, Mask, lookup
 from slatewise.features.past import Past
 
 
@@ -23,9 +23,7 @@ def newcomers(past: Past, fitted: int, attributes: Iterable[str]) -> Newcomers:
         stated = np.unique(
             np.concatenate([everything[:0], *(part["entity"] for part in past.item_attributes[name].changes.live)])
         )
-        then, now = (
-            as_codes(past.item_values(name, stated, np.full(len(stated), time))) for time in (fitted, past.now)
-        )
-        changed = np.concatenate([changed, stated[then != now]])
+        then, now = (past.item_values(name, stated, np.full(len(stated), time)) for time in (fitted, past.now))
+        changed = np.concatenate([changed, stated[(then != now) & ~(np.isnan(then) & np.isnan(now))]])
     items = np.unique(np.concatenate([everything[appeared], changed]))
     return Newcomers(items, appeared[items], np.where(np.isin(items, changed), past.now, past.debuts[items] + 1))

@@ -32,9 +32,7 @@ def searchable(past: Past) -> list[str]:
         for name, attribute in past.item_attributes.items()
         if not attribute.domain.numeric and (attribute.domain.kind == "text" or names.plain(name) not in names.LINKS)
     }
-    return sorted(
-        (name for name in kinds if names.plain(name) not in names.MEDIA), key=lambda name: kinds[name] != "text"
-    )
+    return sorted((name for name in kinds if names.describes(name)), key=lambda name: kinds[name] != "text")
 
 
 def documents(past: Past, items: Codes, times: Ints | None = None) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from slatewise.core.errors import InputError, quoted
-from slatewise.core.registry import build, built_ins
-from slatewise.core.settings import NONE, USUAL, Settings
+from slatewise.core.registry import build, built_ins, find
+from slatewise.core.settings import NONE, USUAL, Settings, Value
 from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.data.dataset import Dataset
 from slatewise.data.names import DEFAULT_ACTION, Meaning, is_measure, meaning
@@ -21,6 +21,9 @@ from slatewise.page.layout import Layout
 from slatewise.page.pmdnn import Pmdnn
 from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
+from slatewise.rank.value import by_label
+from slatewise.recall.ease import Ease
+from slatewise.recall.learnt.base import Learnt
 from slatewise.training.efforts import Budget
 
 LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
@@ -38,6 +41,12 @@ class Task:
     def wanted(self) -> list[str]:
         """The labels that make an item a right answer for a list."""
         return [DEFAULT_ACTION] if self.impressions else list(self.value)
+
+    def goal(self, given: Value | None) -> Value | None:
+        """The value that the ranker will have; or None, if under it every sign of interest is worth the same."""
+        if isinstance(given, str):
+            return given
+        return self.value | by_label(given or {}, self.value, "value") if len(self.value) > 1 else None
 
 
 def task_of(data: Dataset, past: Past, test_start: int, notes: list[str]) -> Task:
@@ -79,17 +88,28 @@ def repeat_rate(past: Past) -> float:
     return float(np.mean(again)) if len(again) else 0.0
 
 
-def assemble(settings: Settings, budget: Budget, past: Past, repeats: bool, notes: list[str]) -> Funnel:
-    """The stages that the settings name; where they name no channels, every one that the data can feed."""
-    sources = []
-    for spec in [{"use": name} for name in built_ins("recall")] if settings.recall is None else settings.recall:
-        if spec == NONE:
-            continue
-        source = build(Source, ({"items": budget.ease_items} if spec["use"] == "ease" else {}) | spec)
+def _source(spec: dict[str, Any], settings: Settings, budget: Budget, goal: Value | None) -> Source:
+    """With what the run as a whole decides, unless the channel has its own."""
+    kind = find(Source, spec["use"])
+    usual = {"items": budget.ease_items} if issubclass(kind, Ease) else {}
+    learning = {"examples": budget.examples, "seed": settings.seed, "value": goal} if issubclass(kind, Learnt) else {}
+    return build(Source, usual | learning | spec)
+
+
+def assemble(
+    settings: Settings, budget: Budget, past: Past, repeats: bool, notes: list[str], goal: Value | None = None
+) -> Funnel:
+    """The stages that the settings name; where they name no channels, every usual one that the data can feed."""
+    sources, given = [], [{"use": USUAL}] if settings.recall is None else settings.recall
+    named = [spec for spec in given if spec not in (NONE, {"use": USUAL})]
+    usual = [name for name, kind in built_ins("recall").items() if issubclass(kind, Source) and kind.usual]
+    others = [{"use": name} for name in usual if {"use": USUAL} in given and name not in (own["use"] for own in named)]
+    for spec in (*others, *named):
+        source = _source(spec, settings, budget, goal)
         lack = source.lacks(past)
         if "repeats" in source.needs and not repeats:
             lack = "users who come back to items, or repeats = true in the config"
-        if lack and settings.recall is not None:
+        if lack and spec in named:
             raise InputError(f"The {source.title} channel needs {lack}.")
         if lack:
             notes.append(f"The {source.title} channel is left out: it needs {lack}.")

@@ -7,10 +7,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from slatewise.core.errors import InputError, invalid, quoted
 from slatewise.core.progress import SILENT, Progress
-from slatewise.core.settings import NONE, Settings, Specs
+from slatewise.core.settings import NONE, USUAL, Settings, Specs
 from slatewise.data.dataset import Dataset
 from slatewise.metrics import intervals
-from slatewise.training.assembly import assemble, student_of
+from slatewise.training.assembly import student_of
 from slatewise.training.entrants import Entrant, Entrants
 from slatewise.training.evaluation import auc_estimate
 from slatewise.training.run import Config, settings_for
@@ -48,7 +48,7 @@ def leaderboard(study: Study, stage: str, each: Mapping[str, Settings]) -> dict[
     for own in each.values():  # a mistake in the last entry is reported before the first is trained
         study.learners(own), student_of(own)
         if not study.data.rows:
-            assemble(own, study.budget, study.past, study.whole.repeats, [])
+            study.assembled(own)
     if not (study.validates and (study.data.rows or len(study.backtests[-1].choices))):
         raise InputError("Too little happens late in the log to validate and test on. Bring a longer log.")
     study.announce()
@@ -102,8 +102,8 @@ def _compared(named: Mapping[str, Mapping[str, Any]]) -> str:
 
 def _with(common: Settings, stage: str, entry: dict[str, Any]) -> Settings:
     """An entry starts from the settings that the config gives its name."""
-    if stage == "recall" and entry == NONE:
-        raise InputError('"none" is no channel to compare. Name channels, as in --recall popular,als.')
+    if stage == "recall" and entry["use"] in (NONE["use"], USUAL):
+        raise InputError(f'"{entry["use"]}" is no channel to compare. Name channels, as in --recall popular,als.')
     configured = (common.recall or []) if stage == "recall" else [getattr(common, stage) or NONE]
     entry = next((spec for spec in configured if spec["use"] == entry["use"]), {}) | entry
     return common.overridden(**{stage: [entry] if stage == "recall" else entry})

@@ -21,7 +21,7 @@ from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.metrics import probabilities
 from slatewise.metrics.lists import accuracy
-from slatewise.training.assembly import assemble, student_of
+from slatewise.training.assembly import student_of
 from slatewise.training.consistency import shares_surviving
 from slatewise.training.evaluation import K
 from slatewise.training.rankers import Trial, relative_losses
@@ -77,14 +77,16 @@ class Entrants:
 
     def recall(self, settings: Settings) -> Entrant:
         study = self.study
-        (named,) = assemble(settings, study.budget, study.past, study.whole.repeats, []).sources
-        source = study.tuned(named)
+        (named,) = study.assembled(settings).sources
+        source = study.tuned(named) if named.choices(study.past) or named.fit_choices(study.past) else named
         source, seconds = _timed(lambda: source.fitted(self.test.before))
         alone = replace(study.whole, sources=[source], arrangers=(), scorers=(), longlist=0)
 
         def found(context: Context) -> Candidates:
             shown = alone.run(context, DEEP)
-            return shown.where(~np.isnan(shown.columns[f"{source.title} rank"]))
+            own = ~np.isnan(shown.columns[f"{source.title} rank"])
+            # Where it finds nothing, as for a stranger, it hands over to the fallback.
+            return shown.where(own | (np.bincount(shown.owners, own) == 0)[shown.owners])
 
         latency = self._latency(lambda context, _: calls.recalled(source, context, alone.depth), found)
         return Entrant(spec_of(source), seconds, latency, self._of_lists(found, deep=True))
@@ -136,7 +138,7 @@ class Entrants:
 
     def reranker(self, settings: Settings) -> Entrant:
         study, plain = self.study, self._ranked_by(self._trial(settings))
-        named = assemble(settings.overridden(layout=NONE), study.budget, study.past, plain.repeats, []).arrangers
+        named = study.assembled(settings.overridden(layout=NONE)).arrangers
         arrangers, seconds = _timed(lambda: [arranger.fitted(self.test.before) for arranger in named])
         funnel = replace(plain, arrangers=arrangers)
 

@@ -21,6 +21,7 @@ from slatewise.features.table import Examples
 from slatewise.features.windows import Window, windows
 from slatewise.funnel.merging import column_names
 from slatewise.funnel.runner import Funnel
+from slatewise.models.encoders import encoded
 from slatewise.rank.baseline import Baseline
 from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
@@ -44,13 +45,16 @@ class Study:
         self.data, self.progress, self.budget = data, progress, BUDGETS[settings.effort]
         self.notes: list[str] = []
         self.past = past = past_of(data)
+        if settings.encoders:
+            past.vectors |= encoded(settings.encoders, past, data.folder, self.notes, progress)
         self.windows = windows(past.events.base["time"], self.budget.windows)
         self.task = task_of(data, past, self.windows[-1].start if self.windows else NEVER, self.notes)
         self.labels, repeats = list(self.task.value), data.rows or self._repeats(settings)
         settings = _for_rows(settings) if data.rows else settings
         settings = settings.overridden(layout=chosen_layout(settings.layout, past, self.notes))
         self.settings = settings = settings.overridden(wait_days=self._waits(settings))
-        self.whole = assemble(settings, self.budget, past, repeats, self.notes)
+        self.repeats = repeats
+        self.whole = self.assembled(settings, self.notes)
         # Until the test, nothing is asked of arrangers; nor of search channels, if the log has no queries.
         busy = [source for source in self.whole.sources if len(past.queries) or not source.searches]
         self.funnel = replace(self.whole, sources=busy, arrangers=())
@@ -58,6 +62,10 @@ class Study:
         slots = bool(np.isfinite(past.events.base["slot"]).any())
         self.course = Course(self._untaught(), slots, settings.seed, progress)
         self._trials: list[tuple[Learner, Trial]] = []
+
+    def assembled(self, settings: Settings, notes: list[str] | None = None) -> Funnel:
+        goal = self.task.goal(settings.value)
+        return assemble(settings, self.budget, self.past, self.repeats, [] if notes is None else notes, goal)
 
     def note(self, text: str) -> None:
         self.notes.append(text)

@@ -13,7 +13,8 @@ from slatewise.funnel.arms import Arms
 from slatewise.funnel.runner import Funnel
 from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
-from slatewise.training.assembly import assemble, student_of
+from slatewise.recall.learnt.base import Learnt
+from slatewise.training.assembly import student_of
 from slatewise.training.study import Study
 
 
@@ -29,7 +30,7 @@ class Variants:
                 study.course.untaught.revalued(arm.value or study.course.untaught.goal, study.past)
                 learners = study.learners(own) if arm.ranker else []
                 student = None if arm.ranker == NONE and not arm.preranker else student_of(own)
-                funnel = assemble(own, study.budget, study.past, study.whole.repeats, [])
+                funnel = study.assembled(own)
                 self.drafts[name] = arm, funnel, learners, student
             except InputError as error:
                 raise InputError(f'Arm "{name}": {error}') from None
@@ -65,4 +66,4 @@ class Variants:
 
 
 def _key(stage: Stage) -> str:
-    return json.dumps(spec_of(stage), sort_keys=True)
+    return json.dumps([spec_of(stage), stage.value if isinstance(stage, Learnt) else None], sort_keys=True)

@@ -42,25 +42,30 @@ class Gru(nn.Module):
             self.entering.weight[2 * size :] = torch.eye(size)
             self.entering.bias[:] = torch.tensor([0, -math.log(horizon), 0]).repeat_interleave(size)
 
-    def _run(self, events: Tensor, weights: Tensor, every: bool) -> tuple[Tensor, Tensor]:
-        size = self.size
+    def _next(self, state: Tensor, event: Tensor, weight: Tensor | float) -> Tensor:
+        size, entering = self.size, torch.addmm(self.entering.bias[:, None], self.entering.weight, event.T)
+        gates, proposal = entering[:, None].split(2 * size)
+        own_gates, own_proposal = (self.recurring.weight @ state.flatten(1)).view(-1, *state.shape[1:]).split(2 * size)
+        reset, update = (gates + own_gates).sigmoid().split(size)
+        return torch.addcmul(state, weight * update, torch.addcmul(proposal, reset, own_proposal).tanh() - state)
 
+    def _run(self, events: Tensor, weights: Tensor, every: bool, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
         def step(state: Tensor, event: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-            entering = torch.addmm(self.entering.bias[:, None], self.entering.weight, event.T)
-            gates, proposal = entering[:, None].split(2 * size)
-            own_gates, own_proposal = (
-                (self.recurring.weight @ state.flatten(1)).view(-1, *state.shape[1:]).split(2 * size)
-            )
-            reset, update = (gates + own_gates).sigmoid().split(size)
-            state = torch.addcmul(state, weight * update, torch.addcmul(proposal, reset, own_proposal).tanh() - state)
+            state = self._next(state, event, weight)
             return state, state.flatten(1).T if every else weight.detach()
 
-        start = events.new_zeros(size, weights.shape[1], weights.shape[0])
-        return scanned(step, start, events.transpose(0, 1), weights.permute(2, 1, 0).contiguous())
+        first = events.new_zeros(self.size, weights.shape[1], weights.shape[0])
+        first = first if start is None else first + start.T.contiguous()[:, None]
+        return scanned(step, first, events.transpose(0, 1), weights.permute(2, 1, 0).contiguous())
 
-    def states(self, events: Tensor, present: Tensor) -> Tensor:
+    def step(self, states: Tensor, events: Tensor) -> Tensor:
+        """One, from each of `[..., size]`."""
+        after = self._next(states.flatten(0, -2).T[:, None], events.flatten(0, -2), 1)
+        return after[:, 0].T.reshape(states.shape)
+
+    def states(self, events: Tensor, present: Tensor, start: Tensor | None = None) -> Tensor:
         """After each of `[requests, events, size]`, in that shape."""
-        return self._run(events, present[:, None], every=True)[1].transpose(0, 1)
+        return self._run(events, present[:, None], True, start)[1].transpose(0, 1)
 
     def last(self, events: Tensor, weights: Tensor) -> Tensor:
         """`[requests, runs, size]`: one run through a request's events for each row of `[requests, runs, events]`."""

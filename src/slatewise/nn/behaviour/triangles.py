@@ -6,22 +6,10 @@ from slatewise.core.arrays import Codes, Doubles, Ints, compiled
 from slatewise.core.batches import in_batches
 from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, lengths_of
-from slatewise.features.history import Histories
-from slatewise.nn.node2vec import undirected
 
-WINDOW = 3  # consecutive clicks
 NEAR = 20  # of an item's neighbours, the strongest are searched
 POOL = 30  # of an item's triangles in each order, the most relevant are chosen among
 THETA = 0.9  # how far relevance counts against diversity
-
-
-def co_clicks(clicks: Histories, items: int) -> Sparse:
-    firsts, seconds = [], []
-    for step in range(1, WINDOW):
-        near = (clicks.owners[step:] == clicks.owners[:-step]) & (clicks.items[step:] != clicks.items[:-step])
-        firsts.append(clicks.items[:-step][near])
-        seconds.append(clicks.items[step:][near])
-    return undirected(np.concatenate(firsts), np.concatenate(seconds), items)
 
 
 @compiled

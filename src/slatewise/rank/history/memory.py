@@ -10,10 +10,10 @@ from slatewise.core.arrays import Arrays, Codes, Floats, Ints, Mask, found_in, l
 from slatewise.features.past import Past
 from slatewise.features.table import Asked
 from slatewise.features.trails import Trails
-from slatewise.rank.graphs import vectors_of
 from slatewise.rank.history.reader import Reader
 from slatewise.rank.history.recalled import Batch, Read, cuts_within, padded
 from slatewise.rank.history.traits import Coder
+from slatewise.rank.lookups import vectors_of
 
 MOST_KEPT = 50_000  # states in a process, beside the stored ones; the one advanced longest ago gives way
 STORED_FROM = 8  # events; a shorter history is replayed about as fast as it is looked up

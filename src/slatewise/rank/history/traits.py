@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from slatewise.core.arrays import Arrays, Codes, Ints
+from slatewise.core.graph import Graph
 from slatewise.core.ragged import owners_of
 from slatewise.core.settings import Section
 from slatewise.features.descriptions import described
@@ -15,7 +16,6 @@ from slatewise.features.history import Histories
 from slatewise.features.past import Past
 from slatewise.features.table import Asked, FeatureTable
 from slatewise.rank.encoding import Encoder
-from slatewise.rank.graphs import Graph
 
 BINS = 100
 

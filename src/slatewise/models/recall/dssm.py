@@ -1,4 +1,4 @@
-"""Networks behind recall channels."""
+"""Training the towers of `dssm`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

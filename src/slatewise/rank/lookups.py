@@ -1,6 +1,4 @@
-"""Running an exported graph. The embedding table stays outside it, memory-mapped."""
-
-from collections.abc import Mapping
+"""Reading the embedding table, which stays outside an exported graph, memory-mapped."""
 
 import numpy as np
 
@@ -40,20 +38,3 @@ def vectors_of(table: Floats, rows: Codes, width: int) -> Floats:
     vectors = np.empty((*flat.shape, width), np.float32)
     look_up(table, flat, vectors, np.empty((len(flat), 0), np.float32))
     return vectors.reshape(*rows.shape, width)
-
-
-class Graph:
-    """A network in ONNX Runtime."""
-
-    def __init__(self, stored: Array) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # more make the slowest replies slower
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(stored.tobytes(), options, ["CPUExecutionProvider"])
-        self._ports = [port.name for port in self._session.get_inputs()]
-
-    def __call__(self, inputs: Mapping[str, Array]) -> Floats:
-        (result,) = self._session.run(None, {name: inputs[name] for name in self._ports})
-        return np.asarray(result)

@@ -1,0 +1,1 @@
+"""Teachers: what fits each learnt channel."""

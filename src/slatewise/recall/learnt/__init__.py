@@ -1,0 +1,1 @@
+"""Channels that are trained by gradient descent, and served without torch."""

@@ -1,0 +1,143 @@
+"""Channels that put requests and items in one space, and search it."""
+
+from abc import abstractmethod
+from functools import cached_property
+from hashlib import sha256
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from slatewise.core.arrays import Arrays, Codes, Floats, Ints, found_in, lookup, nested, within
+from slatewise.core.candidates import Candidates
+from slatewise.core.dense import weighted_sums
+from slatewise.core.graph import Graph
+from slatewise.core.ragged import Sparse, lengths_of
+from slatewise.core.requests import Requests
+from slatewise.core.units import NEVER
+from slatewise.features.context import Context
+from slatewise.features.past import Past
+from slatewise.recall.index import Index
+from slatewise.recall.learnt.bags import Description
+from slatewise.recall.learnt.base import Learnt, item_columns
+from slatewise.recall.newcomers import newcomers
+
+SAMPLE = 200  # requests, by which the index is tuned
+CONTENT = ("category", "tags", "text", "number", "vector")
+
+
+class Late(NamedTuple):
+    """The items that appeared or were described since fitting."""
+
+    items: Codes
+    events: Floats
+    vectors: Index
+
+
+class Embedded(Learnt):
+    """Its teacher gives `items`, sorted, and for each its `vectors` as a candidate and its `events` in a history.
+
+    With an `item graph`, a `table` and a `description`, it can embed items that come later.
+    """
+
+    deepens = True
+    network: ClassVar[str]  # the import path of its torch module, which is made from the stage and the sizes
+    ids: ClassVar[bool] = True  # whether an item has a row of its own
+    apart: ClassVar[bool] = False  # whether the network is given each field, or only their sum
+    words: ClassVar[int] = 0  # of an item's first text, that the network is given one by one
+    most_attributes: ClassVar[int] = 12
+
+    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, all.")
+    anonymity: float = Field(0.2, ge=0, le=1, description="How often an item is learnt from without its id.")
+
+    def columns(self, past: Past) -> list[str]:
+        return item_columns(past, self.attributes, *CONTENT)[: None if self.attributes else self.most_attributes]
+
+    def lacks(self, past: Past) -> str | None:
+        bare = not self.columns(past) and "item attributes" in self.needs
+        return "an item table with text, tags, categories or vectors" if bare else None
+
+    def fit(self, past: Past) -> Arrays:
+        if not (learned := super().fit(past)):
+            return {}
+        vectors, rows = learned.pop("vectors"), np.full(len(past.items), -1, np.int32)
+        rows[learned["items"]] = np.arange(len(vectors))
+        mark = np.frombuffer(sha256(vectors.data).digest(), np.uint8)
+        learned |= {"rows": rows, "fitted": np.array([past.now]), "mark": mark}
+
+        def sample() -> Floats:
+            users = np.unique(past.history(None, np.array([past.now]), "engaged", 1_000 * SAMPLE)["user"])
+            users = np.random.default_rng(0).permutation(users)[:SAMPLE]
+            draft = self.changed(learned=learned | {"index/vectors": vectors})
+            asked = draft.queries(Context(past, Requests(users, np.full(len(users), past.now))))
+            return asked[asked.any(axis=(1, 2))]
+
+        return learned | nested("index", Index.built(vectors, sample).arrays)
+
+    @abstractmethod
+    def queries(self, context: Context) -> Floats:
+        """`[requests, interests, width]`, with zeros for a request of which it knows nothing."""
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(within("index", self.learned))
+
+    @cached_property
+    def _item_graph(self) -> Graph:
+        return Graph(self.learned["item graph"])
+
+    def embed_items(self, past: Past, items: Codes, times: Ints | None = None) -> tuple[Codes, Floats, Floats]:
+        """Those of the items that have anything to go by, as events and as candidates."""
+        description = Description.named(within("description", self.learned))
+        bags, dense = description.bags(past, items, times), description.dense(past, items, times)
+        fields = weighted_sums(*bags, self.learned["table"]).reshape(len(items), description.bags_each, -1)
+        known = (lengths_of(bags.offsets[:: description.bags_each]) > 0) | dense.any(axis=1)
+        both, width = self._item_graph({"fields": fields, "dense": dense})[known], self.learned["events"].shape[1]
+        return items[known], np.ascontiguousarray(both[:, :width]), np.ascontiguousarray(both[:, width:])
+
+    def _late(self, past: Past) -> Late | None:
+        if "item graph" not in self.learned:
+            return None
+        if (key := self.learned["mark"].tobytes()) not in past.memos:
+            description = Description.named(within("description", self.learned))
+            stated = (past.vectors[name].attribute(past) for name in description.columns.tolist())
+            read = [*description.attributes, *filter(None, stated)]
+            items, _, described = newcomers(past, int(self.learned["fitted"][0]), read)
+            items, events, vectors = self.embed_items(past, items, described) if len(items) else (items, None, None)
+            past.memos[key] = None if events is None or vectors is None else Late(items, events, self._indexed(vectors))
+        late: Late | None = past.memos[key]
+        return late
+
+    def _indexed(self, vectors: Floats) -> Index:
+        return Index({"vectors": vectors})
+
+    def as_events(self, past: Past, items: Codes) -> tuple[Floats, Ints]:
+        """The vectors of those items that it knows, and where they stand among the items."""
+        rows, late = lookup(self.learned["rows"], items, -1), self._late(past)
+        new = found_in(late.items, items) if late else np.full(len(items), -1)
+        known = np.flatnonzero((rows >= 0) | (new >= 0))
+        events = self.learned["events"][rows[known]]
+        if late:
+            events[new[known] >= 0] = late.events[new[new >= 0]]
+        return events, known
+
+    def recall(self, context: Context, k: int) -> Candidates:
+        if not (self.learned and len(context)):
+            return Candidates(*Sparse.empty(len(context)))
+        past, queries, barred = context.past, self.queries(context), context.excluded
+
+        def among(index: Index, items: Codes, k: int) -> Candidates:
+            found = index.search(queries, k, Sparse.of(barred.offsets, found_in(items, barred.indices)))
+            return Candidates(found.offsets, items[found.indices], found.values)
+
+        if not (late := self._late(past)):
+            return among(self._index, self.learned["items"], k)
+        replaced = np.count_nonzero(lookup(self.learned["rows"], late.items, -1) >= 0)
+        known = among(self._index, self.learned["items"], k + min(int(replaced), 20 * k))
+        # When a window is replayed, some newcomers are still to come for its earlier requests.
+        early = np.count_nonzero(
+            ~past.on_offer(late.items, context.requests.times.min(initial=NEVER).repeat(len(late.items)))
+        )
+        new = among(late.vectors, late.items, k + int(early))
+        new = new.where(past.on_offer(new.items, context.requests.times[new.owners]))
+        return Candidates(*known.where(found_in(late.items, known.items) < 0).sparse.beside(new.sparse)).best(k)
