@@ -6,6 +6,7 @@ from slatewise.core.arrays import Mask, pair_keys, run_starts
 from slatewise.core.units import MINUTE
 from slatewise.features.history import Histories
 
+LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
 VISIT = 30 * MINUTE  # a click and the purchase that follows it are one choice, not a return
 
 

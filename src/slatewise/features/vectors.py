@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from slatewise.core.arrays import Arrays, Codes, Floats, Ints, as_codes, lookup, nested, within
+from slatewise.core.dense import unit
 from slatewise.data import names
 from slatewise.data.vectors import as_vectors
 from slatewise.features.pretrained import AnyEncoder, ImageEncoder, Pretrained, TextEncoder
@@ -93,3 +94,12 @@ def pictures_of(past: "Past") -> Vectors | None:
 
     usable = [own for own in past.vectors.values() if not isinstance(own.encoder, TextEncoder)]
     return max(usable, key=fitness, default=None)
+
+
+def centre_of(vectors: Floats) -> Floats:
+    return np.asarray(unit(vectors).sum(axis=0) / max(vectors.any(axis=1).sum(), 1), np.float32)
+
+
+def centred(vectors: Floats, centre: Floats) -> Floats:
+    """A pretrained model's vectors all lean one way, which hides how they differ. Missing ones stay zeros."""
+    return np.asarray(unit(unit(vectors) - centre) * vectors.any(axis=1, keepdims=True))

@@ -33,6 +33,7 @@ class Shape(NamedTuple):
     outputs: int  # that a block gives: one logit for each label, or as many numbers as a head asks for
     traits: int = 0  # how many of the candidate's fields, the first ones, also describe the events of a history
     interests: int = 0  # fields that a history encoder adds to the candidate's
+    pictures: int = 0  # numbers in the vector of an image, for an encoder that reads those
 
     @property
     def parts(self) -> dict[str, int]:

@@ -74,7 +74,7 @@ class Trainer(ABC, Generic[Data]):
         np.empty(31 << 20, np.uint8)
         self.optimiser = for_layers(table.optimiser, network.parameters(), rate)
         self._weights = [weight.detach() for weight in network.parameters()]
-        self._averages, self._steps = [weight.clone() for weight in self._weights], 0
+        self._averages, self._steps, self._stride = [weight.clone() for weight in self._weights], 0, 1
 
     @abstractmethod
     def size(self, data: Data) -> int:
@@ -104,8 +104,20 @@ class Trainer(ABC, Generic[Data]):
             self.table.step(gradients, self.rate, self.decay, self.regularisation)
             gradients.clear()
             self._steps += 1
-            if self.memory:  # short at first, so that the start is soon forgotten
-                torch._foreach_lerp_(self._averages, self._weights, max(1 - self.memory, 20 / (self._steps + 19)))
+            if self.memory and not self._steps % self._stride:  # short at first, so that the start is soon forgotten
+                pace = min(self._stride * max(1 - self.memory, 20 / (self._steps + 19)), 1)
+                torch._foreach_lerp_(self._averages, self._weights, pace)
+
+    def average_too(self, weights: Tensor) -> None:
+        """Such as the whole table. Large ones are averaged only every few steps."""
+        self._weights.append(weights)
+        self._averages.append(weights.clone())
+        self._stride = min(1 + weights.numel() // 1_000_000, 20)
+
+    def slow_down(self, factor: float) -> None:
+        self.rate *= factor
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.rate
 
     def swap_average(self) -> None:
         """Put the moving average in the network's place, or back."""
@@ -149,7 +161,7 @@ class Trainer(ABC, Generic[Data]):
         self.swap_average()
         if best_state:
             self.network.load_state_dict(best_state[0])
-            self.table.weights = best_state[1]
+            self.table.weights[:] = best_state[1]
         if not (all(weight.isfinite().all() for weight in self._weights) and np.isfinite(self.table.weights).all()):
             raise InputError(f"{title or 'Training'} diverged. Lower its learning_rate.")
         return best_round

@@ -26,8 +26,6 @@ from slatewise.recall.ease import Ease
 from slatewise.recall.learnt.base import Learnt
 from slatewise.training.efforts import Budget
 
-LEAST_REPEATS = 0.05  # of the events, for users to be offered what they have had
-
 
 @dataclass(frozen=True)
 class Task:

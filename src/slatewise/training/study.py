@@ -17,6 +17,7 @@ from slatewise.data.dataset import Dataset
 from slatewise.features.building import past_of
 from slatewise.features.labels import Outcomes
 from slatewise.features.plan import FeaturePlan
+from slatewise.features.repeats import LEAST_REPEATS
 from slatewise.features.table import Examples
 from slatewise.features.windows import Window, windows
 from slatewise.funnel.merging import column_names
@@ -27,7 +28,7 @@ from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
 from slatewise.rank.value import by_label
 from slatewise.training import channels, examples
-from slatewise.training.assembly import LEAST_REPEATS, assemble, chosen_layout, learners_of, repeat_rate, task_of
+from slatewise.training.assembly import assemble, chosen_layout, learners_of, repeat_rate, task_of
 from slatewise.training.backtest import Backtest
 from slatewise.training.calibration import with_remote_shifts
 from slatewise.training.distilling import tuition

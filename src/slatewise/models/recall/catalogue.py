@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slatewise.core.arrays import Arrays, Codes, Floats, Ints, nested
-from slatewise.core.dense import unit
+from slatewise.core.arrays import Arrays, Codes, Ints, nested
 from slatewise.core.ragged import Sparse, lengths_of
 from slatewise.features.past import Past
+from slatewise.features.vectors import centre_of
 from slatewise.nn.bags import read, summed
 from slatewise.nn.behaviour.encoder import Tensors
 from slatewise.nn.embedding import Table
@@ -43,7 +43,7 @@ class Catalogue:
         ]
         fields = [f"item.{name}" for name in columns if name in texts or name not in dense]
         lexicon = Lexicon.fit(fields, of_items(past, offered), offered[counts[offered] > 0][: None if stage.ids else 0])
-        centres = [np.zeros(0, np.float32), *(_centre(past.vectors[name].at(past, offered)) for name in dense)]
+        centres = [np.zeros(0, np.float32), *(centre_of(past.vectors[name].at(past, offered)) for name in dense)]
         layout = np.array([stage.apart, stage.words * bool(texts)], np.int64)
         self.description = description = Description(lexicon, layout, np.array(dense, np.str_), np.concatenate(centres))
         everything = np.arange(len(past.items), dtype=np.int32)
@@ -90,10 +90,6 @@ class Catalogue:
         like = {"fields": torch.zeros(0, self.each, network.columns), "dense": torch.from_numpy(self.dense[:0])}
         learned["item graph"] = export(network, both, like, dict.fromkeys(like, ("items",)))
         return learned | {"table": self.table.weights[: self.rows]} | nested("description", self.description.arrays())
-
-
-def _centre(vectors: Floats) -> Floats:
-    return np.asarray(unit(vectors).sum(axis=0) / max(vectors.any(axis=1).sum(), 1), np.float32)
 
 
 def for_folding(learned: Arrays, past: Past) -> Arrays:

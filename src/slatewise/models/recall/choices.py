@@ -11,7 +11,7 @@ from slatewise.core.settings import Value
 from slatewise.data.names import DEFAULT_ACTION, is_measure
 from slatewise.features.history import Histories
 from slatewise.features.past import Past
-from slatewise.features.repeats import repeated
+from slatewise.features.repeats import LEAST_REPEATS, repeated
 from slatewise.rank.value import attribute_named, label_named, parsed
 from slatewise.recall.learnt.base import Learnt
 
@@ -50,13 +50,15 @@ class Choices:
     weights: Floats  # 0 for one that only follows up another, as a purchase does its click
     learning: Mask
     held: Mask
+    repeats: bool  # whether users come back to items
 
     @classmethod
     def of(cls, stage: Learnt, past: Past) -> "Choices":
         events = past.engagements()
         first = np.zeros(len(events), np.bool_)
         first[np.unique(pair_keys(events.owners, events.items), return_index=True)[1]] = True
-        weights = (first | repeated(events, past.timed)).astype(np.float32)
+        again = repeated(events, past.timed)
+        weights = (first | again).astype(np.float32)
         if stage.value:
             weights *= worth(stage.value, past, events["user"], events.items)
         chosen, times = np.flatnonzero(weights), events["time"]
@@ -65,13 +67,13 @@ class Choices:
         held, learning = np.zeros((2, len(events)), np.bool_)
         held[chosen[_last_of_some(grouped(events.owners[chosen], 0), stage.seed)]] = True
         learning[chosen] = ~held[chosen]
-        return cls(events, weights, learning, held)
+        return cls(events, weights, learning, held, bool(again.sum() >= LEAST_REPEATS * len(again)))
 
     @cached_property
     def moments(self) -> Ints:
         """For each event, the first of its user's at the same time. It could see only those before that."""
         starts = run_starts(self.events.owners, self.events["time"])
-        return np.flatnonzero(starts).take(starts.cumsum() - 1)
+        return np.maximum.accumulate(np.arange(len(starts)) * starts)
 
     @cached_property
     def firsts(self) -> Ints:

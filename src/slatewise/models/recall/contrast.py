@@ -16,6 +16,7 @@ from slatewise.nn.recall import losses
 from slatewise.nn.trainer import CHECKS, Lookup, Loss, Trainer
 from slatewise.recall.learnt.base import Learnt
 
+HAD = 200  # of a user's latest items are never their negatives
 LEAST_STEPS = 30  # in an epoch: a small log gets smaller batches
 
 
@@ -36,18 +37,6 @@ class Compared(NamedTuple):
     extra: Tensor | float = 0  # added to the loss
 
 
-def against(asking: Tensor, vectors: Tensor, places: Ints, shared: int) -> Tensor:
-    """Scores for `[choices, size]`. `places` among the vectors are of the chosen, the shared and the own negatives."""
-    count = len(asking)
-    chosen, common, own = vectors.index_select(0, torch.from_numpy(places)).split(
-        [count, shared, len(places) - count - shared]
-    )
-    scores = [(asking * chosen).sum(dim=1, keepdim=True), asking @ common.T]
-    return torch.cat(
-        [*scores, (own.view(count, -1, asking.shape[1]) * asking[:, None]).sum(dim=2)] if len(own) else scores, dim=1
-    )
-
-
 @compiled
 def _shift(scores: Floats, chosen: Codes, shared: Codes, own: Codes, of_chosen: Floats, of_shared: Floats) -> None:
     absent = np.float32(losses.ABSENT)
@@ -59,16 +48,32 @@ def _shift(scores: Floats, chosen: Codes, shared: Codes, own: Codes, of_chosen: 
             scores[row, 1 + len(shared) + place] += absent if own[row, place] == chosen[row] else 0
 
 
+@compiled
+def _strike(scores: Floats, shared: Codes, items: Codes, starts: Ints, stops: Ints, places: Codes) -> None:
+    """Leave out the shared negatives that are among each choice's span of the items. `places` is all -1, by item."""
+    earlier = np.empty(len(shared), np.int32)  # where the same item was drawn before
+    for place, item in enumerate(shared):
+        earlier[place], places[item] = places[item], place
+    for row in range(len(scores)):
+        for event in range(starts[row], stops[row]):
+            place = places[items[event]]
+            while place >= 0:
+                scores[row, 1 + place], place = losses.ABSENT, earlier[place]
+    places[shared] = -1
+
+
 class Contrast(Trainer[Lists]):
     """A subclass says how choices and their negatives are scored."""
 
-    patience = 150
+    memory, patience = 0.99, 200
     judged = 2_000  # negatives, at most, that a held-out choice is ranked among
 
     def __init__(self, stage: Learnt, chosen: Choices, counts: Ints, network: nn.Module, table: Table) -> None:
         """Negatives are drawn among the items that have counts."""
         super().__init__(network, table, stage.learning_rate)
         self.stage, self.chosen, self.random = stage, chosen, np.random.default_rng(stage.seed)
+        self._places = np.full(len(counts), -1, np.int32)
+        self.average_too(torch.from_numpy(table.weights))
         self.pool = np.flatnonzero(counts).astype(np.int32)
         chances = counts.clip(1) ** stage.skew / (counts[self.pool] ** stage.skew).sum()
         self._so_far, self._surprise = (
@@ -96,6 +101,13 @@ class Contrast(Trainer[Lists]):
         """`[choices, count]`. Where there is none, the chosen item stands in and is not counted."""
         return np.zeros((len(rows), 0), np.int32)
 
+    def _without_had(self, scores: Floats, shared: Codes, rows: Ints) -> None:
+        """What a user has had will not be offered again, so a network need not spend itself on scoring that low."""
+        if not self.chosen.repeats:
+            stops = self.chosen.moments[rows]
+            starts = np.maximum(stops - HAD, self.chosen.firsts[rows])
+            _strike(scores, shared, self.chosen.events.items, starts, stops, self._places)
+
     def each(self, scores: Tensor, rows: Ints) -> Tensor:
         name = self.stage.loss
         return losses.hinge(scores, self.stage.margin) if name == "hinge" else losses.LOSSES[name](scores)
@@ -116,6 +128,7 @@ class Contrast(Trainer[Lists]):
             (shared, *shifts), own = self.negatives(targets), self.own_negatives(lists.rows, targets)
             scores, lookups, extra = self.compared(lists, np.concatenate([targets, shared, own.ravel()]), len(shared))
             _shift(scores.detach().numpy(), targets, shared, own, *shifts)  # constants, which no gradient depends on
+            self._without_had(scores.detach().numpy(), shared, lists.rows)
             yield Loss((weights * self.each(scores, lists.rows)).mean() + extra, len(targets), lookups)
 
     def measure(self, data: Lists, units: Ints | None = None) -> float:
@@ -126,6 +139,7 @@ class Contrast(Trainer[Lists]):
             for lists in self.batches(data, np.arange(self.size(data)), 1_024):
                 targets = self.targets(lists.rows)
                 scores = self.compared(lists, np.concatenate([targets, rivals]), len(rivals)).scores.numpy()
+                self._without_had(scores, rivals, lists.rows)
                 above = (~(scores[:, 1:] < scores[:, :1]) & (rivals != targets[:, None])).sum(axis=1)
                 total += self.chosen.weights[lists.rows] @ (1 / np.log2(2 + above * len(self.pool) / len(rivals)))
         return -total / len(data.rows)
@@ -137,4 +151,5 @@ class Contrast(Trainer[Lists]):
         rounds = max(round(CHECKS * min(stage.epochs, stage.examples / count)), CHECKS)
         self.fit(lessons, held if len(held.rows) else None, rounds, size, self.random, title=stage.title)
         if len(held.rows):
+            self.slow_down(0.25)
             self.run(held, np.arange(self.size(held)), size)

@@ -9,10 +9,11 @@ from slatewise.core.ragged import owners_of
 from slatewise.features.past import Past
 from slatewise.models.recall.catalogue import Catalogue, for_folding
 from slatewise.models.recall.choices import Choices
-from slatewise.models.recall.contrast import Compared, Contrast, Lists, against
+from slatewise.models.recall.contrast import Compared, Contrast, Lists
 from slatewise.nn.bags import read
 from slatewise.nn.recall import factors as networks
 from slatewise.nn.recall.losses import ABSENT
+from slatewise.nn.recall.scores import against
 from slatewise.nn.trainer import seeded
 from slatewise.recall.learnt.folded import Bpr, Cdl
 

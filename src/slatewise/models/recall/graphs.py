@@ -11,9 +11,10 @@ from slatewise.core.ragged import Sparse, identity, lengths_of, offsets_of, span
 from slatewise.features.past import Past
 from slatewise.models.recall.catalogue import Catalogue, for_folding
 from slatewise.models.recall.choices import Choices
-from slatewise.models.recall.contrast import Compared, Contrast, Lists, against
+from slatewise.models.recall.contrast import Compared, Contrast, Lists
 from slatewise.nn.node2vec import Walker, co_clicks, node2vec
 from slatewise.nn.recall.graphs import Hop, Sage
+from slatewise.nn.recall.scores import against
 from slatewise.nn.trainer import CHECKS, Lookup, seeded
 from slatewise.recall.learnt.folded import GraphSage, Node2vec, PinSage
 from slatewise.recall.spreading import spread

@@ -9,13 +9,14 @@ from slatewise.core.ragged import Sparse, grouped, lengths_of, owners_of, places
 from slatewise.features.past import Past
 from slatewise.models.recall.catalogue import for_folding
 from slatewise.models.recall.choices import Choices
-from slatewise.models.recall.contrast import Compared, Contrast, Lists, against
+from slatewise.models.recall.contrast import Compared, Contrast, Lists
 from slatewise.models.recall.towers import lists_of
 from slatewise.nn.bags import read
 from slatewise.nn.behaviour.encoder import Tensors, picked
 from slatewise.nn.embedding import Table
 from slatewise.nn.export import export
 from slatewise.nn.recall import knowledge as networks
+from slatewise.nn.recall.scores import against
 from slatewise.nn.trainer import seeded
 from slatewise.rank.history.recalled import padded
 from slatewise.recall.learnt.folded import Kgat

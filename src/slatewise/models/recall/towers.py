@@ -22,12 +22,13 @@ from slatewise.data.names import SCENE
 from slatewise.features.past import Past
 from slatewise.models.recall.catalogue import Catalogue, without_ids
 from slatewise.models.recall.choices import Choices
-from slatewise.models.recall.contrast import Compared, Contrast, Lists, against
+from slatewise.models.recall.contrast import Compared, Contrast, Lists
 from slatewise.nn.bags import summed
 from slatewise.nn.behaviour.encoder import Tensors, picked
 from slatewise.nn.export import export
 from slatewise.nn.recall.losses import Frequencies
 from slatewise.nn.recall.parts import Seen, Towers
+from slatewise.nn.recall.scores import against
 from slatewise.nn.trainer import Lookup, seeded
 from slatewise.rank.history.recalled import padded
 from slatewise.recall.learnt.bags import Lexicon, interleaved, of_requests

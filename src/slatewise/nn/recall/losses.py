@@ -1,6 +1,9 @@
 """Losses on `[examples, 1 + negatives]` scores, the chosen item's first. Each gives a number for each example."""
 
+from typing import Any
+
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import relu, softplus
 
@@ -11,8 +14,24 @@ SCORE_REGULARISATION = 0.1  # BPR-max's lambda
 LOGISTIC_NEGATIVES = 5  # as many as all the shared ones count for
 
 
+class _Softmax(torch.autograd.Function):
+    """Left to autograd, picking the first column would cost three more passes over the scores."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor) -> Tensor:
+        ctx.chances = scores.softmax(dim=1)
+        surprises = -(ctx.chances[:, 0] + 1e-30).log()
+        ctx.chances[:, 0] -= 1
+        return torch.as_tensor(surprises)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return ctx.chances.mul_(gradient[:, None])
+
+
 def softmax(scores: Tensor) -> Tensor:
-    return -scores.log_softmax(dim=1)[:, 0]
+    surprises: Tensor = _Softmax.apply(scores)  # type: ignore[no-untyped-call]
+    return surprises
 
 
 def bpr(scores: Tensor) -> Tensor:

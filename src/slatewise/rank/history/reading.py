@@ -14,11 +14,12 @@ from slatewise.rank.encoding import Encoded, Encoder
 from slatewise.rank.history.events import Matching, Recent
 from slatewise.rank.history.memory import Memory
 from slatewise.rank.history.pages import Pages
+from slatewise.rank.history.pictures import Pictures
 from slatewise.rank.history.recalled import GRID, Recalled
 from slatewise.rank.history.traits import Coder, Traits, asked_of
 from slatewise.rank.history.triangles import Triangles
 
-AnyReader = Annotated[Recent | Matching | Memory | Triangles | Pages, Field(discriminator="kind")]
+AnyReader = Annotated[Recent | Matching | Memory | Triangles | Pages | Pictures, Field(discriminator="kind")]
 
 
 class Reading(Section):

@@ -8,10 +8,10 @@ import numpy as np
 
 from slatewise.core.arrays import Array, Arrays, Codes, Doubles, Floats, Ints, as_codes, found_in, lookup, pair_keys
 from slatewise.core.candidates import Candidates
-from slatewise.core.dense import unit
 from slatewise.core.ragged import Sparse, lengths_of, offsets_of
 from slatewise.features.domain import Domain
 from slatewise.features.past import Past
+from slatewise.features.vectors import centred
 
 BINS = 16
 LEAST = 2  # uses, for a token to get a row
@@ -123,10 +123,9 @@ class Description(NamedTuple):
         return interleaved([*(fields if apart else [reduce(Sparse.beside, fields)]), *words])
 
     def dense(self, past: Past, items: Codes, times: Ints | None = None) -> Floats:
-        """`[items, numbers]`, with zeros where a vector is missing. A pretrained model's all lean one way."""
+        """`[items, numbers]`."""
         parts, start = [np.zeros((len(items), 0), np.float32)], 0
         for name in self.columns.tolist():
-            vectors = unit(past.vectors[name].at(past, items, times))
-            centred = vectors - self.centre[start : (start := start + vectors.shape[1])]
-            parts.append(unit(centred) * vectors.any(axis=1, keepdims=True))
+            vectors = past.vectors[name].at(past, items, times)
+            parts.append(centred(vectors, self.centre[start : (start := start + vectors.shape[1])]))
         return np.concatenate(parts, axis=1)

@@ -28,7 +28,7 @@ class Tower(Embedded):
     passed_over: ClassVar[int] = 0  # of the user's impressions, that each choice is also told apart from
 
     length: int = Field(50, ge=1, le=500, description="How many of a user's latest events it reads.")
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
 
     def profile_fields(self, past: Past) -> list[str]:
         users = (f"user.{name}" for name, own in past.user_attributes.items() if own.domain.kind != "time")
@@ -114,5 +114,6 @@ class Multimodal(Tower):
     ids, profiled, words, passed_over = False, True, 12, 4
 
     loss: LossName = "hinge"
+    margin: float = Field(0.2, gt=0)
     negatives: int = Field(128, ge=1, le=16_384)
     skew: float = Field(0, ge=0, le=1)
