@@ -22,7 +22,7 @@ VALUE = {"crossed": 1.0, "curved": 1.0}
 def past():
     """Short histories of pages, which have no bearing on the labels."""
     pages = logs.mixed_pages(lambda rows: 0.4, pages=200, size=4)
-    return logs.past_from(pages, logs.catalogue(), labels=["click"])
+    return logs.past_from(pages, logs.pictured_catalogue(), labels=["click"])
 
 
 def asked(requests, candidates, random):

@@ -5,8 +5,11 @@ import pandas as pd
 
 import slatewise as sw
 from slatewise.core.requests import Requests
+from slatewise.core.units import SECOND
+from slatewise.data.journal import Entry
 from slatewise.features.building import past_of
 from slatewise.features.context import Context
+from slatewise.features.updates import apply
 
 START = 1_300_000_000  # in 2011, so every live event meets an old log
 DAY = 86_400
@@ -30,6 +33,32 @@ def catalogue():
             "price": 1.0 + numbers % 10,
         }
     )
+
+
+def pictured_catalogue():
+    """Each group's images lean along an axis of its own."""
+    axes = np.eye(8)[:GROUPS].repeat(PER_GROUP, axis=0)
+    images = axes + 0.1 * np.random.default_rng(0).standard_normal(axes.shape)
+    return catalogue().assign(image_embedding=images.round(3).tolist())
+
+
+def full_catalogue():
+    """Each group also has a town, hundreds of kilometres from the next."""
+    items = pictured_catalogue()
+    latitudes, longitudes = (
+        5 * (np.arange(len(items)) // PER_GROUP) + np.random.default_rng(0).random((2, len(items))) / 20
+    )
+    return items.assign(latitude=latitudes, longitude=longitudes)
+
+
+def happen(past, *pairs):
+    """Live clicks by these users on these items."""
+    bodies = [{"user": user, "item": item, "action": "click", "time": past.now + SECOND} for user, item in pairs]
+    apply(past, [Entry("", "event", body) for body in bodies])
+
+
+def describe(past, item, **attributes):
+    apply(past, [Entry("", "item", {"item": item, "time": past.now + SECOND, "attributes": attributes})])
 
 
 def purchases(users=400, each=14, seed=0):

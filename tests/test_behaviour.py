@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from slatewise.core.ragged import Sparse
-from slatewise.nn.behaviour import dien, din, extractors, mimn, racp, sim, tgin, trans2d, triangles
+from slatewise.nn.behaviour import dicm, dien, din, extractors, mimn, racp, sim, tgin, trans2d, triangles
 from slatewise.nn.behaviour.recurrence import Gru
 from slatewise.nn.blocks import Dice
 from slatewise.nn.embedding import Table
@@ -279,3 +279,18 @@ def test_racps_newest_page_changes_attention_in_older_ones_and_never_the_reverse
 
     assert changed(0) == [True, backtracking, backtracking]
     assert changed(2) == [False, False, True]
+
+
+def test_dicm_embeds_each_distinct_image_once_for_the_same_gradients_and_minds_those_clicked():
+    encoder, (inputs, recalled) = dicm.Dicm(SHAPE, 2, 6, (7,), (5,)), given()
+    images, events, candidates = torch.randn(4, 6), torch.randint(3, (3, 5)), torch.full((6,), 3)
+
+    def found(*pictures):
+        names = ("pictures_vectors", "pictures_of_events", "pictures_of_candidates")
+        return interests(encoder, inputs, recalled | dict(zip(names, pictures, strict=True)))
+
+    once = found(images, events, candidates)
+    naive = found(images[torch.cat([events.flatten(), candidates])], torch.arange(15).view(3, 5), torch.arange(15, 21))
+    assert_close(*(torch.autograd.grad(own.square().sum(), list(encoder.parameters())) for own in (once, naive)))
+    moved = (found(images, (events + 1) % 3, candidates) - once).abs().amax(dim=1) > 1e-4
+    assert moved.tolist() == (LENGTHS[OWNERS] > 0).tolist()

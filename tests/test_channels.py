@@ -7,18 +7,28 @@ import logs
 import numpy as np
 import pandas as pd
 import pytest
-from logs import asking, named, past_from
+from channels import FORMS, LEARNT, brief, full_past, taught, without_exports
+from logs import asking, happen, named, past_from
+from servers import serving
 
+import slatewise as sw
 from slatewise.core.registry import built_ins
+from slatewise.core.requests import Requests
 from slatewise.core.units import SECOND
 from slatewise.data.journal import Entry
 from slatewise.features.context import Context
 from slatewise.features.updates import apply
+from slatewise.funnel.recommender import Recommender
+from slatewise.funnel.trained import Trained
 from slatewise.recall.als import Als, fold_in
 from slatewise.recall.buy_again import BuyAgain
 from slatewise.recall.ease import Ease
 from slatewise.recall.fresh import Fresh
 from slatewise.recall.item_cf import ItemCF
+from slatewise.recall.learnt.base import Contrasted, Learnt
+from slatewise.recall.learnt.embedded import Described
+from slatewise.recall.learnt.ripplenet import RippleNet
+from slatewise.recall.learnt.towers import Tower
 from slatewise.recall.popular import Popular
 from slatewise.recall.similar_content import SimilarContent
 from slatewise.recall.user_cf import UserCF
@@ -26,12 +36,17 @@ from slatewise.recall.user_cf import UserCF
 
 @pytest.fixture(params=built_ins("recall"))
 def channel(request):
-    return built_ins("recall")[request.param]()
+    return brief(request.param)
+
+
+@pytest.fixture
+def fitted(channel):
+    return taught(channel.name).channel
 
 
 @pytest.fixture
 def past():
-    return past_from(logs.searches(), logs.catalogue())
+    return full_past()
 
 
 @pytest.fixture
@@ -40,56 +55,54 @@ def ask(channel):
     return partial(asking, query="thing" if channel.searches else "")
 
 
-def happen(past, *pairs):
-    bodies = [{"user": user, "item": item, "action": "click", "time": past.now + SECOND} for user, item in pairs]
-    apply(past, [Entry("", "event", body) for body in bodies])
-
-
 def top(channel, past, user, k=10, **options):
     return named(past, channel.fitted(past).recall(asking(past, user, **options), k))
 
 
-def test_a_batch_equals_its_requests_alone(channel, past, ask):
-    fitted, users = channel.fitted(past), ["u1", "stranger", "u2", "u1"]
+def test_a_batch_equals_its_requests_alone(fitted, past, ask):
+    happen(past, ("brief", "i5"))
+    users = ["u1", "stranger", "brief", "u2", "u1"]
     together = fitted.recall(ask(past, *users), 20)
     assert together.lengths[0] > 0
     for number, user in enumerate(users):
         alone, same = fitted.recall(ask(past, user), 20), together.of_requests(np.array([number]))
-        assert (alone.items.tolist(), alone.scores.tolist()) == (same.items.tolist(), same.scores.tolist())
+        assert alone.items.tolist() == same.items.tolist()
+        np.testing.assert_allclose(alone.scores, same.scores, atol=1e-4 * isinstance(fitted, Learnt), rtol=0)
         assert len(set(alone.items)) == len(alone) <= 20
         assert np.isfinite(alone.scores).all()
     assert len(fitted.recall(ask(past), 20)) == 0
 
 
-def test_excluded_items_are_not_returned(channel, past, ask):
+def test_excluded_items_are_not_returned(fitted, past, ask):
     had = ask(past, "u1", "u2")
     context = Context(past, replace(had.requests, exclude=had.history.sparse))
-    assert not channel.fitted(past).recall(context, 500).among(had.history.sparse).any()
+    assert not fitted.recall(context, 500).among(had.history.sparse).any()
 
 
 def test_one_event_or_none_is_enough_to_fit_on(channel, ask):
-    past = past_from([("u", "a", 10)], pd.DataFrame({"item": ["a"], "brand": ["x"]}))
+    past = full_past([("u", "i0", 10)], logs.full_catalogue()[:1])
     for view in (past, past.until(0)):
-        assert set(named(past, channel.fitted(view).recall(ask(view, "u"), 5))) <= {"a"}
+        assert set(named(past, channel.fitted(view).recall(ask(view, "u"), 5))) <= {"i0"}
 
 
-def test_events_from_a_moment_ago_count_for_a_user_it_never_saw(channel, past, ask):
-    fitted = channel.fitted(past)
+def test_events_from_a_moment_ago_count_for_a_user_it_never_saw(fitted, past, ask):
     before = named(past, fitted.recall(ask(past, "new"), 10))
     happen(past, ("new", "i81"), ("new", "i82"), *((f"other{number}", "launch") for number in range(150)))
-    if channel.name == "query":  # which reads descriptions, not events
-        apply(past, [Entry("", "item", {"item": "launch", "attributes": {"title": "thing"}})])
+    if fitted.name in ("query", "picture-search"):  # which read descriptions, not events
+        logs.describe(past, "launch", title="thing", image_embedding=[1, 1, 1, 1, 0, 0, 0, 0])
         assert "launch" in named(past, fitted.recall(ask(past, "new"), 200))
         return
     after = named(past, fitted.recall(ask(past, "new"), 10))
     assert after != before
-    assert logs.share_in(2, after) >= 0.8 if channel.personal else after[0] == "launch"
+    assert logs.share_in(2, after) >= 0.8 if fitted.personal else after[0] == "launch"
 
 
 def test_nothing_after_the_cut_off_changes_what_is_fitted(channel):
     events, cutoff = logs.searches(), logs.START + 70 * logs.DAY
     altered = pd.concat([events[events.time < cutoff], logs.searches(seed=1).query("time >= @cutoff")])
-    first, second = (channel.fit(past_from(log, logs.catalogue()).until(cutoff * SECOND)) for log in (events, altered))
+    channel = channel.changed(epochs=1) if isinstance(channel, Contrasted) else channel
+    with without_exports():
+        first, second = (channel.fit(full_past(log).until(cutoff * SECOND)) for log in (events, altered))
     np.testing.assert_equal(first, second)
 
 
@@ -157,7 +170,8 @@ def test_fresh_goes_by_the_catalogues_dates_and_hides_what_is_not_out_yet():
     assert top(channel, past, "u", time=pd.Timestamp("2024-01-04").value // 1_000) == ["b", "a"]
 
 
-def test_similar_content_finds_an_item_added_after_fitting(past):
+def test_similar_content_finds_an_item_added_after_fitting():
+    past = past_from(logs.searches(), logs.catalogue())
     fitted = SimilarContent().fitted(past)
     attributes = {"title": "blue unheard thing", "category": "blue", "tags": ["odd", "thing"]}
     apply(past, [Entry("", "item", {"item": "new", "attributes": attributes})])
@@ -173,3 +187,75 @@ def test_similar_content_finds_newcomers_in_a_replayed_window_but_not_before_the
     fitted, during = SimilarContent().fitted(past.until(moment - 1_000)), past.until(past.now)
     assert "i41" in named(past, fitted.recall(asking(during, "u1", time=moment + 1), 40))
     assert "i41" not in named(past, fitted.recall(asking(during, "u1", time=moment), 200))
+
+
+# Learnt channels
+
+
+@pytest.fixture(params=[name for name in LEARNT if name != "node2vec"])
+def lesson(request):
+    return taught(request.param)
+
+
+def test_every_weight_of_a_learnt_channel_gets_a_gradient(lesson):
+    trainer, lessons = lesson.trainer, lesson.lessons
+    trainer.network.train().zero_grad()
+    loss = next(trainer.losses(lessons, np.arange(trainer.size(lessons)), 10_000))
+    loss.mean.backward()
+    idle = [
+        name
+        for name, own in trainer.network.named_parameters()
+        if own.numel() and (own.grad is None or not own.grad.any())
+    ]
+    assert not idle
+    assert all(lookup.vectors.grad.any() for lookup in loss.lookups)
+
+
+@pytest.mark.parametrize("name", [name for name in (*LEARNT, *FORMS) if isinstance(brief(name), Tower | RippleNet)])
+def test_a_served_score_is_the_one_that_training_saw(name, past):
+    """Training reads a list once for all its choices, so this also shows that none can see itself or a later one."""
+    channel, trainer, lessons = taught(name)
+    events, lists = trainer.chosen.events, next(trainer.batches(lessons, np.arange(9), 10_000))
+    rivals = np.arange(len(past.items), dtype=np.int32)
+    trainer.network.eval()
+    scores = trainer.compared(lists, np.append(events.items[lists.rows], rivals), len(rivals)).scores.detach()[:, 1:]
+    picked = lists.offsets[:-1] if name == "ripplenet" else np.arange(len(lists.rows))
+    rows = lists.rows[picked]
+    scene = {"country": events["scene.country"][rows]}
+    found = channel.recall(Context(past, Requests(events["user"][rows], events["time"][rows], scene=scene)), 30)
+    assert found.lengths.tolist() == [30] * len(rows)
+    np.testing.assert_allclose(found.scores, scores[picked[found.owners], found.items], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in LEARNT if isinstance(own := brief(name), Described) and own.attributes is None]
+)
+def test_a_channel_that_reads_content_takes_new_and_changed_items_while_serving(name, past):
+    def found(user):
+        return named(past, taught(name).channel.recall(asking(past, user), 50))
+
+    blue = logs.full_catalogue().set_index("item").loc["i85"].to_dict()
+    logs.describe(past, "new", **blue)
+    happen(past, ("fan", "i81"), ("fan", "i90"), ("critic", "i2"), ("critic", "i9"), ("early", "new"))
+    assert ("new" in found("fan"), "new" in found("critic")) == (True, False)
+    assert logs.share_in(2, [item for item in found("early") if item != "new"][:10]) >= 0.8
+    if not type(brief(name)).ids:
+        logs.describe(past, "i2", **blue)
+        assert found("fan").count("i2") == 1
+
+
+def test_every_channel_is_saved_and_answers_over_http_or_hands_over(tmp_path):
+    names = [name for name, kind in built_ins("recall").items() if not kind.usual and not brief(name).searches]
+    data = sw.load(logs.searches(), logs.full_catalogue())
+    model = sw.train(data, effort="quick", recall="nearby", ranker="none", repeats=False, progress=False)
+    sources = [*model.funnel.sources, *(taught(name).channel for name in names)]
+    funnel = replace(model.funnel, sources=sources)
+    Recommender(Trained.of(funnel, model.arms, model.past, data, model.trained.documents)).save(tmp_path / "shop")
+    with serving(tmp_path / "shop") as client:
+        cold = client.post("/v1/recommend", json={"user": "new"}).json()
+        assert (cold["notes"], len(cold["items"])) == (["cold user", "fallback"], 10)
+        client.post("/v1/events", json=[{"user": "new", "item": item} for item in ("i81", "i82")]).raise_for_status()
+        warm = client.post("/v1/recommend", json={"user": "new"}).json()
+    assert not warm["notes"]
+    assert logs.share_in(2, [pick["item"] for pick in warm["items"]]) == 1
+    assert {source for pick in warm["items"] for source in pick["sources"]} == {"nearby", *names}

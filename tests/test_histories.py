@@ -180,6 +180,7 @@ def test_a_page_shows_only_the_clicks_made_so_far_and_keeps_them_when_it_is_cut(
     ("ranker", "events", "message"),
     [
         ("sim", logs.purchases(), 'sim ranker needs an item column such as "category"'),
+        ("dicm", logs.purchases(), 'dicm ranker needs an item column "image"'),
         ("trans2d", logs.purchases(), 'trans2d ranker needs an item column such as "price"'),
         ("racp", logs.purchases(), 'racp ranker needs .* an "action" column'),
         ({"use": "mmoe", "body": "racp"}, logs.impression_rows(), 'needs an item column such as "category"'),
@@ -205,7 +206,7 @@ def every_encoder():
     }
     events = logs.mixed_pages(lambda rows: np.where(rows.group == rows.user % 4, 0.6, 0.1), pages=700, size=4)
     settings = {"recall": "popular", "ranker": "none", "repeats": True, "experiment": {"name": "all", "arms": arms}}
-    return logs.train(events, logs.catalogue(), ["click"], **settings).trained
+    return logs.train(events, logs.pictured_catalogue(), ["click"], **settings).trained
 
 
 def test_each_answers_over_http_with_the_events_sent_a_moment_before(every_encoder, tmp_path):
@@ -282,7 +283,7 @@ def test_scoring_only_reads_a_state_and_only_so_many_are_kept(every_encoder, mon
 
 def test_each_finds_a_taste_that_the_history_alone_shows():
     rows = logs.purchases(users=900, each=6)
-    past, random = logs.past_from(rows, logs.catalogue()), np.random.default_rng(0)
+    past, random = logs.past_from(rows, logs.pictured_catalogue()), np.random.default_rng(0)
 
     def examples(users):
         offered = [[f"i{number}" for number in random.integers(160, size=8)] for _ in users]

@@ -10,6 +10,7 @@ from slatewise.core.arrays import (
     Arrays,
     Floats,
     Ints,
+    Mask,
     group_numbers,
     lookup,
     pair_keys,
@@ -17,16 +18,19 @@ from slatewise.core.arrays import (
     sorted_order,
 )
 from slatewise.core.candidates import Candidates
-from slatewise.core.ragged import Sparse, spans
+from slatewise.core.ragged import Sparse, grouped, owners_of, spans
 from slatewise.core.requests import Requests
 from slatewise.core.units import DAY, MINUTE, NEVER
 from slatewise.data.names import DEFAULT_ACTION, SCENE, Meaning, is_measure, meaning
+from slatewise.features import places
+from slatewise.features.context import Context
 from slatewise.features.past import NO_PAGE, NO_QUERY, Past
 from slatewise.features.timeline import Timeline
 from slatewise.features.windows import Window
 
 ATTRIBUTION = DAY  # an action with no request id belongs to the item's latest impression within this time
 SLACK = MINUTE  # or else to one logged this soon after it
+STAY_KM = 50
 
 
 @dataclass(frozen=True)
@@ -102,21 +106,35 @@ def choices(past: Past, window: Window, labels: list[str], seed: int) -> Outcome
 
     users = np.concatenate([line.keys, line.keys[again]]).astype(np.int32)
     times = np.concatenate([np.full(len(starts), window.start), line.times[resumed - 1] + 1])
-    offsets, places = spans(np.concatenate([starts, resumed]), np.concatenate([stops, stops[again]]))
-    rows, queries = line.rows[places], np.full(len(users), NO_QUERY)
+    offsets, spanned = spans(np.concatenate([starts, resumed]), np.concatenate([stops, stops[again]]))
+    rows, queries = line.rows[spanned], np.full(len(users), NO_QUERY)
     if (searches := _searches(past, events)) is not None:
         heads, lists = searches
         users, times = np.concatenate([users, events["user"][heads]]), np.concatenate([times, events["time"][heads]])
         offsets, rows = np.concatenate([offsets, len(rows) + lists.offsets[1:]]), np.concatenate([rows, lists.rows])
         queries = np.concatenate([queries, events["query"][heads]])
+    requests = Requests(users, times, queries=_texts(past, queries))
+    stayed = _stayed(Context(past, requests), events, owners_of(offsets), rows)
+    offsets, rows = grouped(owners_of(offsets)[stayed], len(users)), rows[stayed]
     chosen = Candidates(*Sparse.of(offsets, events["item"][rows]))
     last = chosen.positions_in(chosen.sparse)  # an item chosen twice is one outcome
     columns = {
         label: (np.bincount(last, column[rows], len(rows)) > 0).astype(np.float32) for label, column in happened.items()
     }
     items = _labelled(offsets, chosen.items, columns).where(last == np.arange(len(rows)))
-    outcomes = Outcomes(Requests(users, times, queries=_texts(past, queries)), items)
+    outcomes = Outcomes(requests, items)
     return outcomes.take(np.flatnonzero(outcomes.wanted.lengths))
+
+
+def _stayed(context: Context, events: Arrays, owners: Ints, rows: Ints) -> Mask:
+    """Which events came from about where their request did. One from elsewhere would have had a request of its own.
+
+    The request is not moved to the event instead, since a check-in's place is its item's, and would give that away.
+    """
+    if not (fields := places.coordinates(context.past.scene)):
+        return np.ones(len(rows), np.bool_)
+    asked_from = np.array([context.scene(name)[owners] for name in fields])
+    return ~(places.kilometres(asked_from, np.array([events[SCENE + name][rows] for name in fields])) > STAY_KM)
 
 
 def _searches(past: Past, events: Arrays) -> tuple[Ints, Timeline] | None:

@@ -23,7 +23,7 @@ from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
 from slatewise.rank.value import by_label
 from slatewise.recall.ease import Ease
-from slatewise.recall.learnt.base import Learnt
+from slatewise.recall.learnt.base import Contrasted, Learnt
 from slatewise.training.efforts import Budget
 
 
@@ -89,9 +89,10 @@ def repeat_rate(past: Past) -> float:
 def _source(spec: dict[str, Any], settings: Settings, budget: Budget, goal: Value | None) -> Source:
     """With what the run as a whole decides, unless the channel has its own."""
     kind = find(Source, spec["use"])
-    usual = {"items": budget.ease_items} if issubclass(kind, Ease) else {}
-    learning = {"examples": budget.examples, "seed": settings.seed, "value": goal} if issubclass(kind, Learnt) else {}
-    return build(Source, usual | learning | spec)
+    usual: dict[str, Any] = {"items": budget.ease_items} if issubclass(kind, Ease) else {}
+    usual |= {"seed": settings.seed, "value": goal} if issubclass(kind, Learnt) else {}
+    usual |= {"examples": budget.examples} if issubclass(kind, Contrasted) else {}
+    return build(Source, usual | spec)
 
 
 def assemble(

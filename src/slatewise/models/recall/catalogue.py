@@ -18,7 +18,7 @@ from slatewise.nn.export import export
 from slatewise.nn.recall.parts import ItemTower, Sizes
 from slatewise.nn.trainer import Lookup
 from slatewise.recall.learnt.bags import Description, Lexicon, of_items
-from slatewise.recall.learnt.embedded import Embedded
+from slatewise.recall.learnt.embedded import Described
 
 AT_ONCE = 8_192  # items
 
@@ -32,7 +32,9 @@ def without_ids(bags: Sparse, ids: range, rate: float, random: np.random.Generat
 class Catalogue:
     """It makes the network and its table, whose first rows are the items' tokens and whose `spare` ones follow."""
 
-    def __init__(self, stage: Embedded, past: Past, counts: Ints, spare: int = 0, profile: int = 1) -> None:
+    def __init__(
+        self, stage: Described, past: Past, counts: Ints, spare: int = 0, profile: int = 1, dropout: float = 0
+    ) -> None:
         self.stage, self.past, self.random = stage, past, np.random.default_rng(stage.seed)
         columns, offered = stage.columns(past), past.catalogue()
         dense = [name for name in columns if name in past.vectors]
@@ -56,7 +58,7 @@ class Catalogue:
         self.known = past.on_offer(everything) & (
             (lengths_of(self.bags.offsets[:: self.each]) > 0) | self.dense.any(axis=1)
         )
-        sizes = Sizes(self.each + bool(dense), int(layout[1]), self.dense.shape[1], profile)
+        sizes = Sizes(self.each + bool(dense), int(layout[1]), self.dense.shape[1], profile, dropout)
         self.network: ItemTower = pkgutil.resolve_name(stage.network)(stage, sizes)
         self.table = Table(self.rows + spare, self.network.columns, 0, self.random, self.network.spread)
 

@@ -13,7 +13,7 @@ from slatewise.features.history import Histories
 from slatewise.features.past import Past
 from slatewise.features.repeats import LEAST_REPEATS, repeated
 from slatewise.rank.value import attribute_named, label_named, parsed
-from slatewise.recall.learnt.base import Learnt
+from slatewise.recall.learnt.base import Contrasted
 
 HELD_SHARE, MOST_HELD, HELD_EACH = 0.05, 4_000, 5  # of the choices, to stop early by; and of one user's last ones
 LEAST_WORTH, MOST_WORTH = 0.02, 20  # as multiples of the mean
@@ -42,6 +42,17 @@ def worth(value: Value, past: Past, users: Codes, items: Codes) -> Floats:
     return np.asarray((worths / mean).clip(LEAST_WORTH, MOST_WORTH) * (worths >= 0), np.float32)
 
 
+def weighed(value: Value | None, past: Past, events: Histories) -> tuple[Floats, bool]:
+    """The `weights` and `repeats` of `Choices`."""
+    first = np.zeros(len(events), np.bool_)
+    first[np.unique(pair_keys(events.owners, events.items), return_index=True)[1]] = True
+    again = repeated(events, past.timed)
+    weights = (first | again).astype(np.float32)
+    if value:
+        weights *= worth(value, past, events["user"], events.items)
+    return weights, bool(again.sum() >= LEAST_REPEATS * len(again))
+
+
 @dataclass(frozen=True)
 class Choices:
     """Every sign of interest, user by user and oldest first."""
@@ -53,21 +64,16 @@ class Choices:
     repeats: bool  # whether users come back to items
 
     @classmethod
-    def of(cls, stage: Learnt, past: Past) -> "Choices":
+    def of(cls, stage: Contrasted, past: Past) -> "Choices":
         events = past.engagements()
-        first = np.zeros(len(events), np.bool_)
-        first[np.unique(pair_keys(events.owners, events.items), return_index=True)[1]] = True
-        again = repeated(events, past.timed)
-        weights = (first | again).astype(np.float32)
-        if stage.value:
-            weights *= worth(stage.value, past, events["user"], events.items)
+        weights, repeats = weighed(stage.value, past, events)
         chosen, times = np.flatnonzero(weights), events["time"]
         if len(chosen) > stage.examples:
             chosen = chosen[times[chosen] >= np.sort(times[chosen])[-stage.examples]]
         held, learning = np.zeros((2, len(events)), np.bool_)
         held[chosen[_last_of_some(grouped(events.owners[chosen], 0), stage.seed)]] = True
         learning[chosen] = ~held[chosen]
-        return cls(events, weights, learning, held, bool(again.sum() >= LEAST_REPEATS * len(again)))
+        return cls(events, weights, learning, held, repeats)
 
     @cached_property
     def moments(self) -> Ints:

@@ -14,9 +14,10 @@ from slatewise.models.recall.choices import Choices
 from slatewise.nn.embedding import Table
 from slatewise.nn.recall import losses
 from slatewise.nn.trainer import CHECKS, Lookup, Loss, Trainer
-from slatewise.recall.learnt.base import Learnt
+from slatewise.recall.learnt.base import Contrasted
 
 HAD = 200  # of a user's latest items are never their negatives
+TOP = 10  # added to a rank, so that the first few count about alike
 LEAST_STEPS = 30  # in an epoch: a small log gets smaller batches
 
 
@@ -65,10 +66,10 @@ def _strike(scores: Floats, shared: Codes, items: Codes, starts: Ints, stops: In
 class Contrast(Trainer[Lists]):
     """A subclass says how choices and their negatives are scored."""
 
-    memory, patience = 0.99, 200
+    memory, patience = 0.99, 400
     judged = 2_000  # negatives, at most, that a held-out choice is ranked among
 
-    def __init__(self, stage: Learnt, chosen: Choices, counts: Ints, network: nn.Module, table: Table) -> None:
+    def __init__(self, stage: Contrasted, chosen: Choices, counts: Ints, network: nn.Module, table: Table) -> None:
         """Negatives are drawn among the items that have counts."""
         super().__init__(network, table, stage.learning_rate)
         self.stage, self.chosen, self.random = stage, chosen, np.random.default_rng(stage.seed)
@@ -132,7 +133,7 @@ class Contrast(Trainer[Lists]):
             yield Loss((weights * self.each(scores, lists.rows)).mean() + extra, len(targets), lookups)
 
     def measure(self, data: Lists, units: Ints | None = None) -> float:
-        """Less the chosen items' mean gain, by their estimated rank. A loss turns upward long before ranks do."""
+        """Less the chosen items' mean reciprocal rank, as estimated. A loss turns upward long before ranks do."""
         self.network.eval()
         rivals, total = np.random.default_rng(0).permutation(self.pool)[: self.judged], 0.0
         with torch.no_grad():
@@ -141,7 +142,7 @@ class Contrast(Trainer[Lists]):
                 scores = self.compared(lists, np.concatenate([targets, rivals]), len(rivals)).scores.numpy()
                 self._without_had(scores, rivals, lists.rows)
                 above = (~(scores[:, 1:] < scores[:, :1]) & (rivals != targets[:, None])).sum(axis=1)
-                total += self.chosen.weights[lists.rows] @ (1 / np.log2(2 + above * len(self.pool) / len(rivals)))
+                total += self.chosen.weights[lists.rows] @ (1 / (TOP + above * len(self.pool) / len(rivals)))
         return -total / len(data.rows)
 
     def learn(self, lessons: Lists, held: Lists) -> None:

@@ -10,7 +10,7 @@ from slatewise.core.dense import unit
 from slatewise.core.ragged import Sparse, identity, lengths_of, offsets_of, spans
 from slatewise.features.past import Past
 from slatewise.models.recall.catalogue import Catalogue, for_folding
-from slatewise.models.recall.choices import Choices
+from slatewise.models.recall.choices import Choices, weighed
 from slatewise.models.recall.contrast import Compared, Contrast, Lists
 from slatewise.nn.node2vec import Walker, co_clicks, node2vec
 from slatewise.nn.recall.graphs import Hop, Sage
@@ -25,8 +25,8 @@ ISOLATION = 0.1  # of the time, an item is learnt from without its neighbours, a
 
 
 def walked(stage: Node2vec, past: Past) -> Arrays:
-    chosen = Choices.of(stage, past)
-    graph = co_clicks(chosen.events, len(past.items), chosen.weights)
+    events = past.engagements()
+    graph = co_clicks(events, len(past.items), weighed(stage.value, past, events)[0])
     if not len(items := np.flatnonzero(lengths_of(graph.offsets)).astype(np.int32)):
         return {}
     vectors = unit(node2vec(graph, stage.width, stage.p, stage.q, np.random.default_rng(stage.seed))[items])

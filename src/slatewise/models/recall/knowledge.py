@@ -24,7 +24,6 @@ from slatewise.recall.learnt.ripplenet import RippleNet, ripples
 
 LINKED = 50  # of a user's latest choices are edges
 TRIPLES = 1_024  # in a batch
-REGULARISATION = 0.003
 RUN = 4  # choices in a row, which share the ripples from before the first
 
 
@@ -77,9 +76,8 @@ class Propagating(Contrast):
         ends = np.stack([self.heads[edges], self.edges.indices[edges], self.random.choice(self.nodes, TRIPLES)])
         heads, tails, others = picked(nodes, torch.from_numpy(ends))
         extra = network.translation_loss(heads, torch.from_numpy(self.edges.values[edges]).long(), tails, others)
-        return Compared(
-            scores, [lookup], extra + REGULARISATION * vectors[:, : self.stage.width].square().sum() / count
-        )
+        squares = vectors[:, : self.stage.width].square().sum() / count
+        return Compared(scores, [lookup], self.stage.translation * extra + self.stage.regularisation * squares)
 
 
 def kgat(stage: Kgat, past: Past) -> Arrays:

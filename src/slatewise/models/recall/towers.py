@@ -35,6 +35,7 @@ from slatewise.recall.learnt.bags import Lexicon, interleaved, of_requests
 from slatewise.recall.learnt.sequences import Caser, Gru4Rec
 from slatewise.recall.learnt.towers import Tower, TwoTower
 
+SHORT = 20  # events in the mean history
 STRANGERS = 0.5  # of the time, a user goes without their own row
 PAGE = 10  # a user's latest impressions, among which those passed over are drawn
 AXES = {"events": ("lists", "events"), "reach": ("lists",), "baskets": ("lists", "events"), "profile": ("lists",)}
@@ -58,7 +59,9 @@ class Requesting(Contrast):
         read = of_requests(past, events["user"], events["time"] + 1, lambda name: events[SCENE + name])
         regulars = np.flatnonzero(events.lengths > 1)[: None if stage.user_ids else 0].astype(np.int32)
         self.lexicon = lexicon = Lexicon.fit(stage.profile_fields(past), read, regulars)
-        self.catalogue = catalogue = Catalogue(stage, past, counts, len(lexicon.keys), len(lexicon.fields))
+        usual = 0.5 if len(events) < SHORT * np.count_nonzero(events.lengths) else 0.2
+        sizes = len(lexicon.keys), len(lexicon.fields), usual if stage.dropout is None else stage.dropout
+        self.catalogue = catalogue = Catalogue(stage, past, counts, *sizes)
         super().__init__(stage, chosen, counts, catalogue.network, catalogue.table)
         bags = interleaved(lexicon.apart(read)) if len(lexicon.keys) else Sparse.empty(0)
         self.profiles = bags._replace(indices=bags.indices + np.int32(catalogue.rows))

@@ -9,6 +9,7 @@ from slatewise.nn.recall.pooled import perceptron
 from slatewise.recall.learnt import sequences
 
 ROUNDS = 3
+GAIN = 4  # of votes, whose agreement would otherwise be too faint to outweigh the first logits
 REACH = 4  # a squashed vector is shorter than 1, which would leave its scores too flat
 
 
@@ -34,7 +35,7 @@ class Mind(Towers):
 
     def __init__(self, stage: sequences.Mind, sizes: Sizes) -> None:
         super().__init__(sizes, width := stage.width)
-        self.shared, self.dropout = nn.Linear(width, width, bias=False), Dropout(stage.dropout)
+        self.shared, self.dropout = nn.Linear(width, width, bias=False), Dropout(sizes.dropout)
         self.logits, self.layers = (
             nn.Buffer(torch.randn(stage.interests, 1, stage.length)),
             perceptron(2 * width, width, width),
@@ -45,7 +46,7 @@ class Mind(Towers):
         numbers = torch.arange(len(self.logits))[:, None]
         active = ((numbers == 0) | (2 ** (numbers + 1) <= seen.reach[:, None])).float()[..., None]  # log2 of the events
         logits = self.logits.index_select(2, torch.arange(seen.events.shape[1])) + (active - 1) * 1e4
-        found = routed(self.shared(self.dropout(seen.events))[:, None], logits, seen.visible)
+        found = routed(GAIN * self.shared(self.dropout(seen.events))[:, None], logits, seen.visible)
         found = (found * active + found[:, :1] * (1 - active)).transpose(1, 2)
         profile = seen.profile.sum(dim=2, keepdim=True).expand_as(found)
         return REACH * found + self.layers(torch.cat([found, profile], dim=3))  # type: ignore[no-any-return]
@@ -54,7 +55,7 @@ class Mind(Towers):
 class ComiRec(Towers):
     def __init__(self, stage: sequences.ComiRec, sizes: Sizes) -> None:
         super().__init__(sizes, width := stage.width)
-        self.dropout, self.routes = Dropout(stage.dropout), stage.extractor == "routing"
+        self.dropout, self.routes = Dropout(sizes.dropout), stage.extractor == "routing"
         if self.routes:  # a matrix for each position and interest
             noise = torch.randn(stage.length, width, stage.interests * width) / width**0.5
             self.matrices = nn.Parameter(torch.eye(width).repeat(1, stage.interests) + 0.3 * noise)

@@ -11,6 +11,8 @@ from torch.nn.functional import leaky_relu, normalize, softplus
 from slatewise.core.ragged import Sparse, grouped, owners_of
 from slatewise.nn.bags import pooled
 
+SLOPE = 0.2
+
 
 class Kgat(nn.Module):
     """Edges are a `Sparse` of each node's tails, with relations as its values."""
@@ -19,8 +21,8 @@ class Kgat(nn.Module):
         super().__init__()
         self.relations = nn.Parameter(0.1 * torch.randn(relations, width))
         self.spaces = nn.Parameter(torch.eye(width) + 0.05 * torch.randn(relations, width, width))
-        self.sums = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([width, *hidden]))
-        self.products = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([width, *hidden]))
+        self.sums = nn.ModuleList(nn.Linear(*sizes, bias=False) for sizes in pairwise([width, *hidden]))
+        self.products = nn.ModuleList(nn.Linear(*sizes, bias=False) for sizes in pairwise([width, *hidden]))
 
     def attention(self, nodes: Tensor, edges: Sparse) -> Sparse:
         """The edges weighted by the softmax, over each head's, of `(W_r t) · tanh(W_r h + r)`. It has no gradient."""
@@ -39,7 +41,7 @@ class Kgat(nn.Module):
         layers = [nodes]
         for of_sum, of_product in zip(self.sums, self.products, strict=True):
             around = pooled(weighted, nodes)
-            nodes = leaky_relu(of_sum(nodes + around)) + leaky_relu(of_product(nodes * around))
+            nodes = leaky_relu(of_sum(nodes + around), SLOPE) + leaky_relu(of_product(nodes * around), SLOPE)
             layers.append(nodes)
         return layers
 
@@ -63,8 +65,13 @@ class RippleNet(nn.Module):
 
     def keys(self, heads: Tensor, relations: Tensor) -> Tensor:
         """`R h` for `[requests, hops, size]` triples."""
-        matrices = self.relations.index_select(0, relations.clamp(min=0).flatten()).view(*heads.shape, -1)
-        return (matrices * heads[..., None, :]).sum(dim=4)
+        kinds, flat = relations.clamp(min=0).flatten(), heads.flatten(0, 2)
+        if torch.compiler.is_exporting():
+            return (self.relations.index_select(0, kinds) @ flat[:, :, None]).view_as(heads)
+        order = kinds.argsort()  # a batch has too many triples to give each a copy of its matrix
+        runs = flat.index_select(0, order).split(kinds.bincount(minlength=len(self.relations)).tolist())
+        keys = torch.cat([run @ matrix.T for run, matrix in zip(runs, self.relations, strict=True) if len(run)])
+        return torch.empty_like(keys).index_copy(0, order, keys).view_as(heads)
 
     def forward(self, keys: Tensor, relations: Tensor, tails: Tensor, candidates: Tensor) -> Tensor:
         """Scores for `[requests, candidates, width]`. Each hop is asked with the response of the one before."""

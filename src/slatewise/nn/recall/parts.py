@@ -15,6 +15,7 @@ class Sizes(NamedTuple):
     words: int  # the last of those fields
     dense: int  # numbers in an item's vectors
     profile: int = 1  # fields of the request, the first of which is the user's id
+    dropout: float = 0
 
 
 class Seen(NamedTuple):

@@ -15,7 +15,7 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 class YoutubeDnn(Towers):
     def __init__(self, stage: towers.Tower, sizes: Sizes) -> None:
         super().__init__(sizes, stage.width)
-        self.dropout, self.layers = Dropout(stage.dropout), perceptron(2 * stage.width, 4 * stage.width, stage.width)
+        self.dropout, self.layers = Dropout(sizes.dropout), perceptron(2 * stage.width, 4 * stage.width, stage.width)
 
     def requests(self, seen: Seen) -> Tensor:
         watched = seen.mean(self.dropout(seen.events))
@@ -27,7 +27,7 @@ class TwoTower(Towers):
 
     def __init__(self, stage: towers.TwoTower, sizes: Sizes) -> None:
         super().__init__(sizes, width := stage.width)
-        self.temperature, self.dropout = stage.temperature, Dropout(stage.dropout)
+        self.temperature, self.dropout = stage.temperature, Dropout(sizes.dropout)
         self.request, self.item = perceptron(3 * width, 2 * width, width), perceptron(width, 2 * width, width)
 
     def items(self, fields: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +51,7 @@ class Fm(Towers):
 
     def __init__(self, stage: towers.Fm, sizes: Sizes) -> None:
         super().__init__(sizes, 3 * stage.width + 1)
-        self.width, self.dropout = stage.width, Dropout(stage.dropout)
+        self.width, self.dropout = stage.width, Dropout(sizes.dropout)
 
     def items(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         own, events, weight = added(fields).split([self.width, 2 * self.width, 1], dim=1)
@@ -77,7 +77,7 @@ class Ffm(Towers):
         self.width, asking = stage.width, 1 + sizes.profile  # the user's id is not one
         self.parts = [asking * stage.width, sizes.fields * stage.width, 2 * sizes.fields * stage.width, 1]
         super().__init__(sizes, sum(self.parts))
-        self.dropout = Dropout(stage.dropout)
+        self.dropout = Dropout(sizes.dropout)
 
     def items(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         outward, inward, events, weights = fields.split(self.parts, dim=2)
@@ -97,7 +97,7 @@ class Marketplace(Towers):
 
     def __init__(self, stage: towers.Multimodal, sizes: Sizes) -> None:
         super().__init__(sizes, width := stage.width)
-        self.words, self.dropout = Words(width, attends=False) if sizes.words else None, Dropout(stage.dropout)
+        self.words, self.dropout = Words(width, attends=False) if sizes.words else None, Dropout(sizes.dropout)
         self.request = perceptron(2 * width, 2 * width, width)
         self.item = perceptron((1 + bool(sizes.words)) * width, 2 * width, width)
 

@@ -15,7 +15,7 @@ class Gru4Rec(Towers):
 
     def __init__(self, stage: sequences.Gru4Rec, sizes: Sizes) -> None:
         super().__init__(sizes, stage.width + 1)
-        self.gru, self.dropout = Gru(stage.width, 2), Dropout(stage.dropout)
+        self.gru, self.dropout = Gru(stage.width, 2), Dropout(sizes.dropout)
 
     def items(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         return (own := added(fields))[:, :-1], own
@@ -32,7 +32,7 @@ class Caser(Towers):
 
     def __init__(self, stage: sequences.Caser, sizes: Sizes) -> None:
         super().__init__(sizes, 3 * stage.width + 1)
-        self.width, self.window, self.dropout = stage.width, stage.window, Dropout(stage.dropout)
+        self.width, self.window, self.dropout = stage.width, stage.window, Dropout(sizes.dropout)
         heights = range(1, stage.window + 1)
         self.horizontal = nn.ModuleList(nn.Linear(height * stage.width, stage.filters) for height in heights)
         self.vertical = nn.Parameter(torch.rand(4, stage.window))
@@ -85,8 +85,8 @@ class SasRec(Towers):
 
     def __init__(self, stage: sequences.SasRec, sizes: Sizes) -> None:
         super().__init__(sizes, stage.width)
-        self.places, self.dropout = nn.Parameter(torch.zeros(stage.length, stage.width)), Dropout(stage.dropout)
-        blocks = (CausalBlock(stage.width, stage.heads, stage.dropout) for _ in range(stage.depth))
+        self.places, self.dropout = nn.Parameter(torch.zeros(stage.length, stage.width)), Dropout(sizes.dropout)
+        blocks = (CausalBlock(stage.width, stage.heads, sizes.dropout) for _ in range(stage.depth))
         self.blocks = nn.Sequential(*blocks, nn.LayerNorm(stage.width))
 
     def requests(self, seen: Seen) -> Tensor:
@@ -103,7 +103,7 @@ class Lstur(Towers):
     def __init__(self, stage: sequences.Lstur, sizes: Sizes) -> None:
         super().__init__(sizes, stage.width)
         self.title = Words(stage.width, attends=True) if sizes.words else None
-        self.gru, self.dropout = Gru(stage.width, 2), Dropout(stage.dropout)
+        self.gru, self.dropout = Gru(stage.width, 2), Dropout(sizes.dropout)
         self.lasting = nn.Linear(stage.width, stage.width, bias=False) if stage.form == "con" else None
 
     def items(self, fields: Tensor) -> tuple[Tensor, Tensor]:
@@ -124,7 +124,7 @@ class Lsamn(Towers):
 
     def __init__(self, stage: sequences.Lsamn, sizes: Sizes) -> None:
         super().__init__(sizes, 3 * (width := stage.width) + 1)
-        self.width, self.gru, self.dropout = width, Gru(width, 2), Dropout(stage.dropout)
+        self.width, self.gru, self.dropout = width, Gru(width, 2), Dropout(sizes.dropout)
         self.within = nn.Sequential(nn.Linear(width, width), nn.Sigmoid(), nn.Linear(width, 1, False))
         self.long, self.short = nn.Linear(width, width), nn.Linear(width, width)
         self.of_long, self.of_short = nn.Linear(2 * width, width), nn.Linear(2 * width, width)

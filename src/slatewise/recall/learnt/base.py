@@ -35,6 +35,13 @@ class Learnt(Source):
     costly = True
 
     width: int = Field(64, ge=2, le=512)
+    seed: int = Field(0, ge=0, lt=2**31)
+    value: Value | None = Field(None, exclude=True, description="The ranker's, by which each choice is weighted.")
+
+
+class Contrasted(Learnt):
+    """It learns by telling each chosen item apart from negatives."""
+
     epochs: int = Field(40, ge=1, description="The most; validation decides.")
     examples: int = Field(4_000_000, ge=1, description="The most that are learnt from, over all the epochs.")
     batch: int = Field(2_048, ge=1, le=65_536, description="The most; a small log gets smaller batches.")
@@ -43,5 +50,3 @@ class Learnt(Source):
     negatives: int = Field(512, ge=1, le=16_384, description="Other items, which a whole batch shares.")
     skew: float = Field(0.5, ge=0, le=1, description="Negatives are drawn by this power of their counts.")
     margin: float = Field(1, gt=0, description="Of the hinge loss.")
-    seed: int = Field(0, ge=0, lt=2**31)
-    value: Value | None = Field(None, exclude=True, description="The ranker's, by which each choice is weighted.")

@@ -19,7 +19,7 @@ from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.recall.index import Index
 from slatewise.recall.learnt.bags import Description
-from slatewise.recall.learnt.base import Learnt, item_columns
+from slatewise.recall.learnt.base import Contrasted, Learnt, item_columns
 from slatewise.recall.newcomers import newcomers
 
 SAMPLE = 200  # requests, by which the index is tuned
@@ -41,21 +41,6 @@ class Embedded(Learnt):
     """
 
     deepens = True
-    network: ClassVar[str]  # the import path of its torch module, which is made from the stage and the sizes
-    ids: ClassVar[bool] = True  # whether an item has a row of its own
-    apart: ClassVar[bool] = False  # whether the network is given each field, or only their sum
-    words: ClassVar[int] = 0  # of an item's first text, that the network is given one by one
-    most_attributes: ClassVar[int] = 12
-
-    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, all.")
-    anonymity: float = Field(0.2, ge=0, le=1, description="How often an item is learnt from without its id.")
-
-    def columns(self, past: Past) -> list[str]:
-        return item_columns(past, self.attributes, *CONTENT)[: None if self.attributes else self.most_attributes]
-
-    def lacks(self, past: Past) -> str | None:
-        bare = not self.columns(past) and "item attributes" in self.needs
-        return "an item table with text, tags, categories or vectors" if bare else None
 
     def fit(self, past: Past) -> Arrays:
         if not (learned := super().fit(past)):
@@ -141,3 +126,23 @@ class Embedded(Learnt):
         new = among(late.vectors, late.items, k + int(early))
         new = new.where(past.on_offer(new.items, context.requests.times[new.owners]))
         return Candidates(*known.where(found_in(late.items, known.items) < 0).sparse.beside(new.sparse)).best(k)
+
+
+class Described(Embedded, Contrasted):
+    """Its network reads items by their ids and attributes."""
+
+    network: ClassVar[str]  # the import path of its torch module, which is made from the stage and the sizes
+    ids: ClassVar[bool] = True  # whether an item has a row of its own
+    apart: ClassVar[bool] = False  # whether the network is given each field, or only their sum
+    words: ClassVar[int] = 0  # of an item's first text, that the network is given one by one
+    most_attributes: ClassVar[int] = 12
+
+    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, all.")
+    anonymity: float = Field(0.2, ge=0, le=1, description="How often an item is learnt from without its id.")
+
+    def columns(self, past: Past) -> list[str]:
+        return item_columns(past, self.attributes, *CONTENT)[: None if self.attributes else self.most_attributes]
+
+    def lacks(self, past: Past) -> str | None:
+        bare = not self.columns(past) and "item attributes" in self.needs
+        return "an item table with text, tags, categories or vectors" if bare else None

@@ -13,8 +13,8 @@ from slatewise.features.past import Past
 from slatewise.recall.als import fold_in
 from slatewise.recall.index import Index
 from slatewise.recall.knowledge import Knowing
-from slatewise.recall.learnt.base import LossName
-from slatewise.recall.learnt.embedded import Embedded
+from slatewise.recall.learnt.base import Contrasted, LossName
+from slatewise.recall.learnt.embedded import Described, Embedded
 from slatewise.recall.personal import Personal
 
 Layers = Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=4)]
@@ -58,7 +58,7 @@ class Folded(Embedded, Personal):
         return _folded(offsets, profile.values[known], vectors, ridged, self.learned["spread"], float(self.popularity))
 
 
-class Bpr(Folded):
+class Bpr(Folded, Described):
     """Matrix factorisation that ranks each chosen item above random ones."""
 
     name = "bpr"
@@ -71,7 +71,7 @@ class Bpr(Folded):
     negatives: int = Field(128, ge=1, le=16_384)
     skew: float = Field(0, ge=0, le=1)
     learning_rate: float = Field(0.01, gt=0, le=1)
-    regularisation: float = Field(0.003, ge=0, description="Of the square of each vector, whenever it is used.")
+    regularisation: float = Field(0.01, ge=0, description="Of the square of each vector, whenever it is used.")
 
 
 class Cdl(Bpr):
@@ -101,7 +101,7 @@ class Node2vec(Folded):
     q: float = Field(1, ge=0.01, le=100, description="The in-out parameter.")
 
 
-class GraphSage(Folded):
+class GraphSage(Folded, Described):
     """An item's content and that of sampled neighbours, layer by layer, learnt from pairs on random walks."""
 
     name = "graphsage"
@@ -111,7 +111,6 @@ class GraphSage(Folded):
 
     neighbours: Layers = Field((10, 5), description="Sampled for each layer, from the item outwards.")
     temperature: float = Field(0.15, ge=0.01, le=1, description="That cosines are divided by.")
-    loss: LossName = "logistic"
     negatives: int = Field(128, ge=1, le=16_384)
     batch: int = Field(4_096, ge=1, le=65_536)
     learning_rate: float = Field(0.01, gt=0, le=1)
@@ -130,7 +129,7 @@ class PinSage(GraphSage):
     hard: int = Field(4, ge=0, le=20, description="The most hard negatives. Each epoch after the first adds one.")
 
 
-class Kgat(Folded, Knowing):
+class Kgat(Folded, Contrasted, Knowing):
     """Attention along one graph of choices and knowledge, in which each relation has its own say."""
 
     name = "kgat"
@@ -144,6 +143,5 @@ class Kgat(Folded, Knowing):
     skew: float = Field(0, ge=0, le=1)
     batch: int = Field(16_384, ge=1, le=65_536)
     learning_rate: float = Field(0.02, gt=0, le=1)
-
-    def lacks(self, past: Past) -> str | None:
-        return Knowing.lacks(self, past)
+    regularisation: float = Field(0.02, ge=0, description="Of the square of each vector, whenever it is used.")
+    translation: float = Field(0.1, ge=0, description="The weight of TransR's loss on the edges.")

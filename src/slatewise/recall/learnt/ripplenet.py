@@ -12,7 +12,7 @@ from slatewise.core.ragged import Sparse
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.recall.knowledge import KgExpand, Knowing
-from slatewise.recall.learnt.base import Learnt, LossName
+from slatewise.recall.learnt.base import Contrasted, LossName
 from slatewise.recall.popular import Popular
 
 
@@ -46,7 +46,7 @@ def ripples(
     return found
 
 
-class RippleNet(Learnt, Knowing):
+class RippleNet(Contrasted, Knowing):
     """Scores a shortlist by how each candidate answers to the triples that ripple out from the user's items."""
 
     name = "ripplenet"

@@ -29,6 +29,7 @@ class Gru4Rec(Sequence):
 
     loss: LossName = "bpr-max"
     negatives: int = Field(256, ge=1, le=16_384)
+    learning_rate: float = Field(0.003, gt=0, le=1)
 
 
 class Caser(Sequence):
@@ -51,6 +52,8 @@ class SasRec(Sequence):
     paper = "Kang and McAuley, 2018"
     network = "slatewise.nn.recall.sequences:SasRec"
 
+    batch: int = Field(512, ge=1, le=65_536)
+    learning_rate: float = Field(0.003, gt=0, le=1)
     depth: int = Field(2, ge=1, le=8)
     heads: int = Field(2, ge=1, le=16)
 

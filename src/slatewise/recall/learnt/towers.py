@@ -13,13 +13,12 @@ from slatewise.core.ragged import grouped, lengths_of, places_of
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.recall.learnt.bags import Lexicon, interleaved, of_requests
-from slatewise.recall.learnt.base import LossName
-from slatewise.recall.learnt.embedded import Embedded
+from slatewise.recall.learnt.embedded import Described
 
 MOST_PROFILED = 6  # attributes of the user and the scene
 
 
-class Tower(Embedded):
+class Tower(Described):
     """Its teacher also gives a `request graph`, and the `profile` lexicon with its own `profile table`."""
 
     teacher = "slatewise.models.recall.towers:towers"
@@ -28,7 +27,7 @@ class Tower(Embedded):
     passed_over: ClassVar[int] = 0  # of the user's impressions, that each choice is also told apart from
 
     length: int = Field(50, ge=1, le=500, description="How many of a user's latest events it reads.")
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float | None = Field(None, ge=0, lt=1, description="By default 0.5 if histories are short, else 0.2.")
 
     def profile_fields(self, past: Past) -> list[str]:
         users = (f"user.{name}" for name, own in past.user_attributes.items() if own.domain.kind != "time")
@@ -113,7 +112,7 @@ class Multimodal(Tower):
     network = "slatewise.nn.recall.pooled:Marketplace"
     ids, profiled, words, passed_over = False, True, 12, 4
 
-    loss: LossName = "hinge"
+    loss: Literal["hinge"] = "hinge"
     margin: float = Field(0.2, gt=0)
     negatives: int = Field(128, ge=1, le=16_384)
     skew: float = Field(0, ge=0, le=1)
