@@ -1,7 +1,7 @@
 """Leaderboards of the history encoders.
 
     .venv/bin/python benchmarks/histories.py simulator [EFFECT ...]    each defining ablation, its effect on and off
-    .venv/bin/python benchmarks/histories.py real FOLDER [--bare]      all but racp, against pooling
+    .venv/bin/python benchmarks/histories.py real FOLDER [NAME ...]    all but racp and dicm, against pooling
     .venv/bin/python benchmarks/histories.py lengths FOLDER PLOT       sim, mimn and trans2d at 50, 200 and 1,000 events
 
 For `real`, FOLDER holds events.csv and items.csv. For `lengths` it holds the Complete Journey's transactions.parquet
@@ -75,12 +75,14 @@ def simulator(effects: list[str]) -> None:
             print(f"| {effect} | {'off' if off else 'on'} | {mechanism} | {aucs} | {change} |", flush=True)
 
 
-def real(folder: Path, bare: bool) -> None:
-    names = [name for name, kind in built_ins("rank").items() if issubclass(kind, Sequential) and name != "racp"]
+def real(folder: Path, only: list[str], bare: bool) -> None:
+    names = [name for name, kind in built_ins("rank").items() if issubclass(kind, Sequential)]
+    names = [name for name in names if name not in ("racp", "dicm")]
     common = {"epochs": 6, "negatives": 20} | ({"features": ["id", "attributes", "popularity"]} if bare else {})
     entries = {name: {"use": name, **common} for name in ("pooling", "dnn", *names)}
     entries["sim, soft"] = entries["sim"] | {"search": "soft"}
     entries |= {"dien, auxiliary 1": entries["dien"] | {"auxiliary": 1}} if bare else {"gbdt": {"use": "gbdt"}}
+    entries = {title: entries[title] for title in ("pooling", *(only or entries))}
     show(sw.compare(sw.load(folder / "events.csv", folder / "items.csv"), ranker=entries), as_json=False)
 
 
@@ -125,7 +127,7 @@ def main() -> None:
     if given.board == "simulator":
         simulator(given.arguments or list(dict.fromkeys(effect for effect, *_ in ABLATIONS)))
     elif given.board == "real":
-        real(*map(Path, given.arguments), given.bare)
+        real(Path(given.arguments[0]), given.arguments[1:], given.bare)
     else:
         lengths(*map(Path, given.arguments))
 

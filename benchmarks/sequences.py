@@ -79,7 +79,7 @@ def speed(folder: Path) -> None:
 
     def ours(examples: int) -> tuple[float, float]:
         started = perf_counter()
-        channel = build(sw.Source, {"use": "sasrec", "examples": examples, "dropout": 0.2}).fitted(past)
+        channel = build(sw.Source, {"use": "sasrec", "examples": examples}).fitted(past)
         return perf_counter() - started, figures(channel, past, truth)[1]
 
     with tempfile.TemporaryDirectory() as scratch:

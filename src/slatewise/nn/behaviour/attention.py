@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from slatewise.nn.behaviour.encoder import shares
 
+BRANCH = 0.1  # or at first its normalised output would drown the embeddings
+
 
 class Attention(nn.Module):
     """`[lists, asking, size]` attends to `[lists, count, size]`, as far as `[lists, asking or 1, count]` allows."""
@@ -25,13 +27,14 @@ class Attention(nn.Module):
 
 
 class TransformerBlock(nn.Module):
+    """It normalises what each branch reads. Normalising the sum instead lets all vectors fall onto one line early on."""
+
     def __init__(self, size: int, heads: int) -> None:
         super().__init__()
         self.attention, self.first, self.second = Attention(size, heads), nn.LayerNorm(size), nn.LayerNorm(size)
-        nn.init.constant_(self.second.weight, 0.1)  # or at first its output would drown the other fields
         self.feed = nn.Sequential(nn.Linear(size, 2 * size), nn.LeakyReLU(), nn.Linear(2 * size, size))
 
     def forward(self, asking: Tensor, among: Tensor, allowed: Tensor) -> Tensor:
-        mixed = self.first(asking + self.attention(asking, among, allowed))
-        output: Tensor = self.second(mixed + self.feed(mixed))
+        mixed = asking + BRANCH * self.attention(self.first(asking), self.first(among), allowed)
+        output: Tensor = mixed + BRANCH * self.feed(self.second(mixed))
         return output
