@@ -29,6 +29,7 @@ from slatewise.features.updates import apply
 from slatewise.metrics import intervals
 from slatewise.metrics.lists import accuracy
 from slatewise.recall.learnt.base import Learnt
+from slatewise.training.entrants import HANDED_OVER
 from slatewise.training.report import shown
 from slatewise.training.study import Study
 
@@ -41,7 +42,7 @@ CONTENT += ("lstur", "cdl", "graphsage", "pinsage", "sasrec")
 
 def board(data: sw.Dataset, names: list[str], **settings: object) -> None:
     entries = {"popular, all time": EVER} | {name: FORMS.get(name, {"use": name}) for name in names}
-    print("| | Recall@100 | NDCG@10 | Less popularity's | Training, s | Request, ms | Tuned |\n" + "|---" * 7 + "|")
+    print("| | Recall@100 | NDCG@10 | Less popularity's | Training, s | ms | Fallback | Tuned |\n" + "|---" * 8 + "|")
     for row in sw.compare(data, recall=entries, progress=False, **settings)["rows"]:
         figures = " | ".join(f"{row['figures'][name]['value']:.3f}" for name in ("recall@100", "NDCG@10"))
         changes = ", ".join(shown(row["changes"][name], "+.3f") for name in ("recall@100", "NDCG@10"))
@@ -50,7 +51,7 @@ def board(data: sw.Dataset, names: list[str], **settings: object) -> None:
             for name in ("popularity", "reach_km", "half_km", "hops")
             if name in row["settings"]
         }
-        costs = f"{row['training_seconds']:.1f} | {row['milliseconds']:.2f}"
+        costs = f"{row['training_seconds']:.1f} | {row['milliseconds']:.2f} | {row['details'][HANDED_OVER]:.0%}"
         print(f"| {row['name']} | {figures} | {changes} | {costs} | {tuned} |")
 
 

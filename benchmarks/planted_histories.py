@@ -101,8 +101,11 @@ def led_back() -> tuple:
 
 
 def looks() -> tuple:
-    """An item that looks like one of the three that the user clicked. There are 150 looks, and only images show them."""
-    history, images = items(3), random.standard_normal((150, 32))[NUMBERS % 150] + random.standard_normal((ITEMS, 32)) / 3
+    """An item that looks like one of the user's three clicks. There are 150 looks, and only images show them."""
+    history, images = (
+        items(3),
+        random.standard_normal((150, 32))[NUMBERS % 150] + random.standard_normal((ITEMS, 32)) / 3,
+    )
     page = half_from(within(history % 150, 150), items(PAGE))
     catalogue = {"image_embedding": [" ".join(map(str, own)) for own in images]}
     return history, {}, catalogue, page, among(page % 150, history % 150)
@@ -132,7 +135,11 @@ def lessons(world) -> list[tuple[Lesson, Examples]]:
     users, steps = np.indices(history.shape)
     columns |= {"user": users, "item": history, "time": START + TURN * users + steps}
     table = pd.DataFrame(
-        {"item": NUMBERS} | {name: own if isinstance(own, list) else np.char.add(name, own.astype(str)) for name, own in catalogue.items()}
+        {"item": NUMBERS}
+        | {
+            name: own if isinstance(own, list) else np.char.add(name, own.astype(str))
+            for name, own in catalogue.items()
+        }
     )
     past = past_of(sw.load(pd.DataFrame({name: own.ravel() for name, own in columns.items()}), table))
     asking, times = past.users.codes(map(str, range(USERS))), (START + TURN * np.arange(1, USERS + 1) - 1) * 1_000_000

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import logs
 import numpy as np
@@ -259,3 +260,27 @@ def test_every_channel_is_saved_and_answers_over_http_or_hands_over(tmp_path):
     assert not warm["notes"]
     assert logs.share_in(2, [pick["item"] for pick in warm["items"]]) == 1
     assert {source for pick in warm["items"] for source in pick["sources"]} == {"nearby", *names}
+
+
+@pytest.mark.parametrize("name", ["two-tower", "graphsage"])
+def test_a_change_moves_only_its_item_once_and_leaves_its_popularity(name, past):
+    channel, catalogue = taught(name).channel, logs.full_catalogue().set_index("item")
+
+    def scores():
+        found = channel.recall(asking(past, "u1"), 160)
+        return pd.Series(found.scores, named(past, found)).sort_index()
+
+    before = scores()
+    for item in ("i40", "i79"):
+        logs.describe(past, item, **catalogue.loc[item].to_dict())
+    assert scores().equals(before)
+    assert channel._late(past) is None
+    logs.describe(past, "i159", price=1)
+    moved = scores() - before
+    assert moved.index[moved.abs() > 1e-4].tolist() == ["i159"]
+    assert abs(moved["i159"]) < before.std()
+    with patch.object(type(channel), "_embedded", side_effect=AssertionError):
+        happen(past, ("other", "i3"))
+        np.testing.assert_allclose(scores(), before + moved, atol=1e-5)
+    logs.describe(past, "i159", price=10)
+    assert scores().equals(before)

@@ -49,6 +49,16 @@ def test_a_supplied_vector_places_an_item_that_arrives_live():
         model.update_items([{"item": "new", "image_embedding": [1, 2]}])
 
 
+def test_a_live_vector_gives_way_to_a_newer_table(tmp_path):
+    def retrained(cell):
+        sw.train(with_cells(cell, "0 1"), recall="popular", progress=False).save(tmp_path)
+        (model := sw.open(tmp_path)).catch_up()
+        return model, model.past.vectors["embedding"].at(model.past, model.past.items.codes(["i0"])).tolist()
+
+    retrained("1 2")[0].update_items([{"item": "i0", "embedding": [3, 4]}])
+    assert [retrained(cell)[1] for cell in ("1 2", "5 6")] == [[[3, 4]], [[5, 6]]]
+
+
 @pytest.fixture(scope="module")
 def transformers():
     if not find_spec("transformers"):
@@ -129,6 +139,7 @@ def test_a_real_image_encoder_counts_broken_images_and_places_new_ones(transform
     model.update_items({"item": item, "image": path} for item, path in paths.items())
     fan, critic = (model.recommend(user, 45) for user in ("u2", "u1"))
     assert (set(items_of(fan)) & paths.keys(), set(items_of(critic)) & paths.keys(), fan.notes) == ({"new"}, set(), [])
+    assert model.stats()["failures"] == {"unreadable images": 1}, "the broken one was counted in training"
 
 
 def test_words_find_pictures_in_a_shared_space(transformers, gallery):

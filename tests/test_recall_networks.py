@@ -342,3 +342,13 @@ def test_recall_leans_to_what_the_value_prizes(bought):
 def test_a_missing_input_is_named(spec, message):
     with pytest.raises(sw.InputError, match=message):
         logs.train(logs.purchases(), recall=[spec])
+
+
+def test_an_arm_with_another_value_keeps_the_channels_tuning(bought):
+    arms = {"same": {}, "dear": {"value": "click + purchase * price"}}
+    settings = {"recall": [{"use": "bpr", "epochs": 2}, "popular"], "experiment": {"name": "value", "arms": arms}}
+    (same, _), (dear, _) = (
+        own.sources for own in logs.train(*bought, ["click", "purchase"], **settings).arms.funnels.values()
+    )
+    assert same.model_dump() == dear.model_dump()
+    assert not np.array_equal(same.learned["events"], dear.learned["events"])

@@ -10,6 +10,7 @@ from slatewise.cli import display, flags
 from slatewise.core.settings import Settings
 from slatewise.experiments.analysis import differs
 from slatewise.training import frontier
+from slatewise.training.entrants import HANDED_OVER
 from slatewise.training.report import shown
 
 PICTURES = (".svg", ".png", ".pdf")
@@ -53,8 +54,8 @@ def show(board: Mapping[str, Any], as_json: bool) -> None:
 
 def _costs(row: Mapping[str, Any]) -> dict[str, str]:
     costs = {"training s": f"{row['training_seconds']:.1f}", "request ms": f"{row['milliseconds']:.2f}"}
-    share = row["details"].get("share of the ranker's time")
-    return costs if share is None else costs | {"of the ranker's": f"{share:.0%}"}
+    shares = {"share of the ranker's time": "of the ranker's", HANDED_OVER: "fallback"}
+    return costs | {title: f"{row['details'][name]:.0%}" for name, title in shares.items() if name in row["details"]}
 
 
 def _change(change: dict[str, float | None]) -> str:

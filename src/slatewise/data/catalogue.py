@@ -84,7 +84,7 @@ def read_catalogue(
     attributes = {names.usual(name): describe(table, name, settings.time_format) for name in columns}
     attributes = {name: column for name, column in attributes.items() if column.values.null_count < len(table)}
     distinct = pc.unique(ids)
-    vectors = {name: _earliest(own, pc.index_in(ids, distinct).to_numpy(), times) for name, own in vectors.items()}
+    vectors = {name: _latest(own, pc.index_in(ids, distinct).to_numpy(), times) for name, own in vectors.items()}
     catalogue = Catalogue(distinct, vectors=vectors).stating(ids, times, attributes)
     unusable = {name: column.unusable for name, column in attributes.items() if column.unusable}
     kinds = catalogue.kinds | dict.fromkeys(vectors, "vector")
@@ -92,7 +92,7 @@ def read_catalogue(
     return catalogue, table.account() | summary
 
 
-def _earliest(vectors: Floats, entities: Array, times: Ints) -> Floats:
-    """Each entity's first vector that is not blank."""
-    order = np.lexsort([times, ~vectors.any(axis=1), entities])
+def _latest(vectors: Floats, entities: Array, times: Ints) -> Floats:
+    """Each entity's last vector that is not blank."""
+    order = np.lexsort([~times, ~vectors.any(axis=1), entities])
     return vectors[order[run_starts(entities[order])]]

@@ -60,7 +60,11 @@ def _from_frame(frame: Any, name: str) -> Table:
         if pa.types.is_dictionary(column.type) and pa.types.is_primitive(column.type.value_type):
             column = column.cast(column.type.value_type)
         if pa.types.is_floating(getattr(column.type, "value_type", pa.null())):  # vectors, which are long
-            column = pc.binary_join(column.cast(pa.large_list(pa.large_string())), pa.scalar("|", pa.large_string()))
+            lists = (
+                column[start : start + 2_048].cast(pa.list_(pa.string())) for start in range(0, len(column), 2_048)
+            )
+            pieces = (piece for own in lists for piece in pc.binary_join(own, "|").cast(pa.large_string()).chunks)
+            column = pa.chunked_array(list(pieces), pa.large_string())
         if column.type not in _TEXT and not (pa.types.is_primitive(column.type) or is_number(column)):
             column = pa.chunked_array([[_cell_text(cell) for cell in column.to_pylist()]], pa.string())
         columns[heading] = column.combine_chunks()

@@ -11,6 +11,7 @@ from slatewise.data.cells import BLANKS, mask_of, share_matching
 from slatewise.data.table import Column, Table
 
 LONGEST_LIST = 4_096
+AT_ONCE = 2_048  # cells
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _GAP = r"(?:\s*[|,;]\s*|\s+)"
 
@@ -25,12 +26,15 @@ def holds_vectors(table: Table, name: str) -> bool:
     return names.is_vector(name) and share_matching(_bare(cells[:1_000]), f"^{_NUMBER}{_GAP}{_NUMBER}") > 0.5
 
 
-def as_vectors(column: Column, width: int | None = None) -> Floats | int:
+def _usual_width(text: Column) -> int:
+    return int(np.bincount(pc.list_value_length(pc.split_pattern_regex(text.drop_null(), _GAP)).to_numpy()).argmax())
+
+
+def as_vectors(column: Column, width: int) -> Floats | int:
     """`[cells, width]`, with zeros for a blank; or else the first row that is no such vector."""
     text = _bare(column)
     lists, present = pc.split_pattern_regex(text, _GAP), mask_of(text.is_valid())
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    width = width or int(np.bincount(lengths[present], minlength=1).argmax())
     wrong = present & ((lengths != width) | ~mask_of(pc.match_substring_regex(text, f"^{_NUMBER}({_GAP}{_NUMBER})*$")))
     vectors = np.zeros((len(column), width), np.float32)
     if not wrong.any():
@@ -40,10 +44,14 @@ def as_vectors(column: Column, width: int | None = None) -> Floats | int:
 
 
 def read_vectors(table: Table, name: str) -> Floats:
-    vectors = as_vectors(table.columns[name])
-    if isinstance(vectors, int):
-        mend = "Give every item the same count of finite numbers, written out in full, or leave the cell empty"
-        raise table.error(vectors, f'"{name}" is not a vector like the others. {mend}.')
-    if vectors.shape[1] > LONGEST_LIST:
-        raise InputError(f'"{name}" in {table.name} has {vectors.shape[1]:,} numbers. Keep at most {LONGEST_LIST:,}.')
-    return vectors
+    """In pieces, since the text of a vector is many times its size."""
+    cells, pieces = table.columns[name], []
+    width = _usual_width(_bare(cells.drop_null()[:1_000]))
+    if width > LONGEST_LIST:
+        raise InputError(f'"{name}" in {table.name} has {width:,} numbers. Keep at most {LONGEST_LIST:,}.')
+    for start in range(0, len(cells), AT_ONCE):
+        if isinstance(piece := as_vectors(cells[start : start + AT_ONCE], width), int):
+            mend = "Give every item the same count of finite numbers, written out in full, or leave the cell empty"
+            raise table.error(start + piece, f'"{name}" is not a vector like the others. {mend}.')
+        pieces.append(piece)
+    return np.concatenate(pieces)

@@ -131,7 +131,7 @@ def _stayed(context: Context, events: Arrays, owners: Ints, rows: Ints) -> Mask:
 
     The request is not moved to the event instead, since a check-in's place is its item's, and would give that away.
     """
-    if not (fields := places.coordinates(context.past.scene)):
+    if not ((fields := places.coordinates(context.past.scene)) and places.of_items(context.past)):
         return np.ones(len(rows), np.bool_)
     asked_from = np.array([context.scene(name)[owners] for name in fields])
     return ~(places.kilometres(asked_from, np.array([events[SCENE + name][rows] for name in fields])) > STAY_KM)

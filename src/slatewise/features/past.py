@@ -58,7 +58,7 @@ class Past:
     triples: Codes = field(default_factory=lambda: np.zeros((0, 3), np.int32))
     responses: dict[str, Responses] = field(default_factory=dict)  # to served pages: by arm, and under "" to all
     memos: dict[Any, Any] = field(default_factory=dict)  # emptied when items debut or are described anew
-    states: dict[str, Any] = field(default_factory=dict)  # by ranker: what it has made of each user's events so far
+    states: dict[str, Any] = field(default_factory=dict)  # by stage: what it has made of live entries so far
 
     def until(self, time: int) -> Self:
         """A view in which nothing from `time` on has happened."""

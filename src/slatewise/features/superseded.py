@@ -1,10 +1,12 @@
 """The live log outlasts retraining, so a newer training log or table may already cover some of its entries."""
 
 from dataclasses import replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
+from slatewise.core.arrays import lookup
 from slatewise.core.units import MINUTE
 from slatewise.data.journal import Entry
 from slatewise.data.names import DEFAULT_ACTION, Meaning, meaning, stem
@@ -21,7 +23,10 @@ def trained_values(past: Past, role: str, body: dict[str, Any]) -> dict[str, Any
     entities, attributes = past.entities(role)
     code, values = entities.codes([body[role]]), {}
     for given in body["attributes"]:
-        if attribute := attributes.get(spelled(given, attributes)):
+        if role == "item" and (own := past.vectors.get(spelled(given, past.vectors))) and not own.encoder:
+            if (row := lookup(own.rows, code, -1)[0]) >= 0:
+                values[given] = blake2b(own.table[row].tobytes(), digest_size=8).hexdigest()
+        elif attribute := attributes.get(spelled(given, attributes)):
             encoded = attribute.at(code, np.array([past.trained_until]))
             if not np.isnan(encoded[0]):
                 values[given] = attribute.domain.decode(encoded).tolist()[0]

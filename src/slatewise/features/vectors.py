@@ -26,6 +26,7 @@ class Vectors:
     rows: Codes = field(default_factory=lambda: np.zeros(0, np.int32))
     encoder: Pretrained | None = None
     queries: TextEncoder | None = None  # puts words in the same space
+    unread: set[int] = field(default_factory=set)  # the values that arrived live, and could not be encoded
     _later: dict[int, Floats] = field(default_factory=dict)  # rows for the values that arrived live
 
     @property
@@ -49,20 +50,26 @@ class Vectors:
         vectors[stored] = self.table[codes[stored]]
         if len(live := np.flatnonzero(codes >= len(self.table))):
             self._take_in(past, sorted(set(codes[live].tolist()) - self._later.keys()))
-            vectors[live] = [self._later[code] for code in codes[live].tolist()]
+            live = live[[code in self._later for code in codes[live].tolist()]]
+            vectors[live] = np.reshape([self._later[code] for code in codes[live].tolist()], (-1, self.width))
         return vectors
 
     def at(self, past: "Past", items: Codes, times: Ints | None = None) -> Floats:
         return self.of(past, self.codes(past, items, times))
 
     def _take_in(self, past: "Past", codes: list[int]) -> None:
-        values = past.item_attributes[str(self.attribute(past))].domain.values.names
-        if self.encoder:
-            self._later |= zip(codes, self.encoder.encode([values[code] for code in codes]), strict=True)
+        """An image that cannot be read is tried again when it is next wanted, since its file may be on its way."""
+        if not codes:
             return
-        for code in codes:
-            given = self.parsed(values[code - len(self.table)])
-            self._later[code] = np.zeros(self.width, np.float32) if given is None else given
+        values = past.item_attributes[str(self.attribute(past))].domain.values.names
+        cells = [values[code - len(self.table) * (not self.encoder)] for code in codes]
+        made = self.encoder.encode(cells) if self.encoder else as_vectors(pa.array(cells, pa.string()), self.width)
+        for code, vector in zip(codes, map(self.parsed, cells) if isinstance(made, int) else made, strict=True):
+            if self.encoder and vector is not None and not vector.any():
+                self.unread.add(code)
+            else:
+                self._later[code] = np.zeros(self.width, np.float32) if vector is None else vector
+                self.unread.discard(code)
 
     def parsed(self, cell: str) -> Floats | None:
         vectors = as_vectors(pa.array([cell]), self.width)

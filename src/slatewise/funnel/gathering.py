@@ -20,7 +20,7 @@ from slatewise.page.layout import Layout
 
 FALLBACK = "fallback"  # the channel of last resort: what the filters admit, by popularity
 SWEEP = 2_000_000  # candidates filtered at once by the fallback
-DEEPER = 16  # times as many, each time that a channel is asked again
+DEEPER, DEEPEST = 16, 50_000  # times as many, each time that a channel is asked again; and the most
 ALWAYS_ON = (Available(), NotExcluded())
 UNMATCHED = "not matching the query"
 
@@ -85,11 +85,11 @@ class Gathering:
         context, depth = self.context, self.depth
         alone = Context(context.past, context.requests.take(np.array([request])), context.repeats)
         while True:
-            depth = min(DEEPER * depth, len(context.past.items) + 1)
+            depth = min(DEEPER * depth, DEEPEST)
             listed = kept = calls.recalled(source, alone, depth)
             for rule in self.filters:
                 kept = kept.where(calls.kept(rule, alone, kept))
-            if len(kept) >= k or len(listed) < depth:
+            if len(kept) >= k or len(listed) < depth or depth == DEEPEST:
                 return kept.best(self.depth)
 
     def _keep(self, candidates: Candidates) -> Mask:

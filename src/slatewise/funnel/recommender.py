@@ -225,7 +225,7 @@ class Recommender:
         """What the model knows. Requests, fallbacks and failures are this process's own."""
         with self._lock:
             self.catch_up()
-            counts = self._counts
+            counts, unread = self._counts, sum(len(own.unread) for own in self.past.vectors.values())
             return {
                 "model": self.trained.version,
                 "live_events": counts["live_events"],
@@ -233,7 +233,7 @@ class Recommender:
                 "items": len(self.past.items),
                 "requests": counts["requests"],
                 "fallback_share": counts["fallbacks"] / max(counts["requests"], 1),
-                "failures": dict(self._failures),
+                "failures": dict(self._failures + Counter({"unreadable images": unread})),
             }
 
     def save(self, path: str | PathLike[str]) -> None:

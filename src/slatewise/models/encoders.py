@@ -123,6 +123,7 @@ def encoded(given: Encoders, past: Past, folder: str, notes: list[str], progress
         for name, own in past.item_attributes.items()
         if names.plain(name) in names.IMAGES and not own.domain.numeric
     ]
+    images.sort(key=lambda name: any("://" in cell for cell in past.item_attributes[name].domain.values.names[:10]))
     if given.text and not texts:
         raise InputError('The text encoder has nothing to read. Add an item column such as "title" or "description".')
     if given.image and not images:

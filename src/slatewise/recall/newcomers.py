@@ -1,11 +1,13 @@
 """Items that a fitted channel cannot know by their descriptions."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
 from slatewise.core.arrays import Codes, Ints, Mask, lookup
+from slatewise.data.names import is_vector
 from slatewise.features.past import Past
 
 
@@ -19,7 +21,7 @@ def newcomers(past: Past, fitted: int, attributes: Iterable[str]) -> Newcomers:
     everything = np.arange(len(past.debuts), dtype=np.int32)
     appeared = (past.debuts >= fitted) & (past.debuts < past.horizon) & ~lookup(past.listed, everything, False)
     changed = everything[:0]
-    for name in attributes:  # a catalogue that is sent again as it was changes nothing
+    for name in filterfalse(is_vector, attributes):  # a catalogue that is sent again as it was changes nothing
         stated = np.unique(
             np.concatenate([everything[:0], *(part["entity"] for part in past.item_attributes[name].changes.live)])
         )

@@ -89,6 +89,8 @@ def repeat_rate(past: Past) -> float:
 def _source(spec: dict[str, Any], settings: Settings, budget: Budget, goal: Value | None) -> Source:
     """With what the run as a whole decides, unless the channel has its own."""
     kind = find(Source, spec["use"])
+    if "value" in spec and issubclass(kind, Learnt):
+        raise InputError(f"The {kind.name} channel takes the ranker's value. Set value at the top of the config.")
     usual: dict[str, Any] = {"items": budget.ease_items} if issubclass(kind, Ease) else {}
     usual |= {"seed": settings.seed, "value": goal} if issubclass(kind, Learnt) else {}
     usual |= {"examples": budget.examples} if issubclass(kind, Contrasted) else {}

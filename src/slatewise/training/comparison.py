@@ -34,6 +34,8 @@ def compare(data: Dataset, config: Config = None, *, progress: bool = True, **se
     each = {title: _with(common, stage, spec) for title, spec in entries.items()}
     if stage == "preranker":  # so that the ranker is taught on longlists
         common = next((own for own in each.values() if own.preranker != NONE), common)
+    if stage == "recall":
+        common = common.overridden(recall=common.recall or USUAL)
     unused = stage != "preranker" and common.preranker != NONE
     study = Study(data, common.overridden(preranker=NONE if unused else None), Progress() if progress else SILENT)
     study.notes += ["The pre-ranker plays no part in this comparison."] * unused

@@ -31,6 +31,7 @@ from slatewise.training.timing import lone_requests, milliseconds
 Result = TypeVar("Result")
 
 DEEP = 100  # of a channel's list
+HANDED_OVER = "handed to the fallback"
 
 
 @dataclass
@@ -82,14 +83,19 @@ class Entrants:
         source, seconds = _timed(lambda: source.fitted(self.test.before))
         alone = replace(study.whole, sources=[source], arrangers=(), scorers=(), longlist=0)
 
+        silences: list[Array] = []
+
         def found(context: Context) -> Candidates:
             shown = alone.run(context, DEEP)
             own = ~np.isnan(shown.columns[f"{source.title} rank"])
             # Where it finds nothing, as for a stranger, it hands over to the fallback.
-            return shown.where(own | (np.bincount(shown.owners, own) == 0)[shown.owners])
+            silences.append(silent := np.bincount(shown.owners, own, len(context)) == 0)
+            return shown.where(own | silent[shown.owners])
 
         latency = self._latency(lambda context, _: calls.recalled(source, context, alone.depth), found)
-        return Entrant(spec_of(source), seconds, latency, self._of_lists(found, deep=True))
+        silences.clear()
+        means = self._of_lists(found, deep=True)
+        return Entrant(spec_of(source), seconds, latency, means, details={HANDED_OVER: np.concatenate(silences).mean()})
 
     def ranker(self, settings: Settings) -> Entrant:
         study, sample = self.study, self.study.latest.sample

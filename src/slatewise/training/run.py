@@ -14,6 +14,7 @@ from slatewise.funnel.recommender import Recommender
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trained import Trained
 from slatewise.rank.ranker import Ranker
+from slatewise.recall.learnt.base import Learnt
 from slatewise.training import report
 from slatewise.training.assembly import student_of
 from slatewise.training.consistency import consistency
@@ -64,6 +65,8 @@ class Run:
         tuned = {source.title: source for source in funnel.sources}
         sources = [tuned.get(source.title, source) for source in study.whole.sources]
         funnel = replace(funnel, sources=sources, arrangers=study.whole.arrangers).fitted(study.past, self.progress)
+        for source in (source for source in funnel.sources if isinstance(source, Learnt) and not source.learned):
+            study.note(f"{source.title} found no choices that follow others to learn from, so it will find nothing.")
         arms = self.variants.fitted(funnel, self.student, lambda learner: self._refitted(study.trial(learner)))
         study.past.events.base.indexes.clear()  # of settings that were tried and not kept
         for each in (funnel, *arms.funnels.values()):

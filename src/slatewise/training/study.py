@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from slatewise.core.errors import InputError
+from slatewise.core.errors import InputError, quoted
 from slatewise.core.progress import Progress
-from slatewise.core.settings import NONE, Settings
+from slatewise.core.registry import build
+from slatewise.core.settings import NONE, USUAL, Settings
 from slatewise.core.stages import Source
 from slatewise.core.units import ALWAYS, DAY, NEVER
 from slatewise.data.dataset import Dataset
@@ -46,8 +47,7 @@ class Study:
         self.data, self.progress, self.budget = data, progress, BUDGETS[settings.effort]
         self.notes: list[str] = []
         self.past = past = past_of(data)
-        if settings.encoders:
-            past.vectors |= encoded(settings.encoders, past, data.folder, self.notes, progress)
+        self._take_vectors(settings)
         self.windows = windows(past.events.base["time"], self.budget.windows)
         self.task = task_of(data, past, self.windows[-1].start if self.windows else NEVER, self.notes)
         self.labels, repeats = list(self.task.value), data.rows or self._repeats(settings)
@@ -63,6 +63,16 @@ class Study:
         slots = bool(np.isfinite(past.events.base["slot"]).any())
         self.course = Course(self._untaught(), slots, settings.seed, progress)
         self._trials: list[tuple[Learner, Trial]] = []
+
+    def _take_vectors(self, settings: Settings) -> None:
+        if settings.encoders:
+            for kind, specs in ((Source, settings.recall or []), (Learner, [settings.ranker or NONE])):
+                for spec in (spec for spec in specs if spec["use"] not in (NONE["use"], USUAL)):
+                    build(kind, spec)  # a slip is reported before the encoding, which may take an hour
+            self.past.vectors |= encoded(settings.encoders, self.past, self.data.folder, self.notes, self.progress)
+        if self.past.vectors and not (settings.recall or settings.ranker):
+            unused = f"No usual stage reads the vectors of {quoted(self.past.vectors)}"
+            self.notes.append(f"{unused}. Name one that does, as in --recall usual,two-tower.")
 
     def assembled(self, settings: Settings, notes: list[str] | None = None) -> Funnel:
         goal = self.task.goal(settings.value)

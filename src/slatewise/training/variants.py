@@ -44,9 +44,12 @@ class Variants:
         known |= {_key(stage): stage for stage in (*main.filters, *main.scorers, *main.arrangers)}
 
         def ready(stage: Stage) -> Any:
-            if _key(stage) not in known:
-                known[_key(stage)] = stage.fitted(self.study.past)
-            return known[_key(stage)]
+            if (key := _key(stage)) not in known:
+                known[key] = stage.fitted(self.study.past)
+            if isinstance(stage, Learnt) and stage.value != getattr(own := known[key], "value", None):
+                key = f"{key} {stage.value}"  # it keeps its tuning, and learns the arm's value
+                known[key] = known.get(key) or own.changed(value=stage.value).fitted(self.study.past)
+            return known[key]
 
         funnels = {}
         for name in self.study.progress.track(list(self.drafts), "Fitting the arms"):
@@ -66,4 +69,4 @@ class Variants:
 
 
 def _key(stage: Stage) -> str:
-    return json.dumps([spec_of(stage), stage.value if isinstance(stage, Learnt) else None], sort_keys=True)
+    return json.dumps(spec_of(stage), sort_keys=True)

@@ -27,7 +27,7 @@ class Attention(nn.Module):
 
 
 class TransformerBlock(nn.Module):
-    """It normalises what each branch reads. Normalising the sum instead lets all vectors fall onto one line early on."""
+    """It normalises what each branch reads. Normalising the sum lets all vectors fall onto one line early on."""
 
     def __init__(self, size: int, heads: int) -> None:
         super().__init__()

@@ -1,14 +1,14 @@
 """Channels that put requests and items in one space, and search it."""
 
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from slatewise.core.arrays import Arrays, Codes, Floats, Ints, found_in, lookup, nested, within
+from slatewise.core.arrays import Arrays, Codes, Floats, Ints, Mask, found_in, lookup, nested, within
 from slatewise.core.candidates import Candidates
 from slatewise.core.dense import weighted_sums
 from slatewise.core.graph import Graph
@@ -20,18 +20,10 @@ from slatewise.features.past import Past
 from slatewise.recall.index import Index
 from slatewise.recall.learnt.bags import Description
 from slatewise.recall.learnt.base import Contrasted, Learnt, item_columns
-from slatewise.recall.newcomers import newcomers
+from slatewise.recall.learnt.late import Late
 
 SAMPLE = 200  # requests, by which the index is tuned
 CONTENT = ("category", "tags", "text", "number", "vector")
-
-
-class Late(NamedTuple):
-    """The items that appeared or were described since fitting."""
-
-    items: Codes
-    events: Floats
-    vectors: Index
 
 
 class Embedded(Learnt):
@@ -71,30 +63,36 @@ class Embedded(Learnt):
     def _item_graph(self) -> Graph:
         return Graph(self.learned["item graph"])
 
-    def embed_items(self, past: Past, items: Codes, times: Ints | None = None) -> tuple[Codes, Floats, Floats]:
-        """Those of the items that have anything to go by, as events and as candidates."""
+    def _embedded(self, past: Past, items: Codes, times: Ints) -> tuple[Floats, Mask]:
+        """Each as an event and as a candidate, side by side; and whether it had anything to go by."""
         description = Description.named(within("description", self.learned))
         bags, dense = description.bags(past, items, times), description.dense(past, items, times)
         fields = weighted_sums(*bags, self.learned["table"]).reshape(len(items), description.bags_each, -1)
+        both, width = self._item_graph({"fields": fields, "dense": dense}), self._index.vectors.shape[1]
         known = (lengths_of(bags.offsets[:: description.bags_each]) > 0) | dense.any(axis=1)
-        both, width = self._item_graph({"fields": fields, "dense": dense})[known], self.learned["events"].shape[1]
-        return items[known], np.ascontiguousarray(both[:, :width]), np.ascontiguousarray(both[:, width:])
+        return np.pad(both, [(0, 0), (0, self.learned["events"].shape[1] + width - both.shape[1])]), known
+
+    def _revised(self, past: Past, items: Codes, times: Ints) -> tuple[Floats, Mask]:
+        """A fitted item moves as far as its description has, and so keeps its popularity and its neighbours."""
+        (both, matters), rows = self._embedded(past, items, times), lookup(self.learned["rows"], items, -1)
+        if len(old := np.flatnonzero(rows >= 0)):
+            moves = both[old] - self._embedded(past, items[old], self.learned["fitted"].repeat(len(old)))[0]
+            both[old] = np.hstack([self.learned["events"][rows[old]], self._index.vectors[rows[old]]]) + moves
+            matters[old] = np.abs(moves).max(axis=1) > 1e-5
+        return both, matters
 
     def _late(self, past: Past) -> Late | None:
         if "item graph" not in self.learned:
             return None
-        if (key := self.learned["mark"].tobytes()) not in past.memos:
-            description = Description.named(within("description", self.learned))
-            stated = (past.vectors[name].attribute(past) for name in description.columns.tolist())
-            read = [*description.attributes, *filter(None, stated)]
-            items, _, described = newcomers(past, int(self.learned["fitted"][0]), read)
-            items, events, vectors = self.embed_items(past, items, described) if len(items) else (items, None, None)
-            past.memos[key] = None if events is None or vectors is None else Late(items, events, self._indexed(vectors))
-        late: Late | None = past.memos[key]
-        return late
+        stated = (past.vectors[name].attribute(past) for name in self.learned["description/columns"].tolist())
+        read, key = [*self._attributes, *filter(None, stated)], f"{self.learned['mark'].tobytes().hex()} {past.horizon}"
+        late = past.states.get(key) or Late.none(int(self.learned["fitted"][0]), self.learned["events"].shape[1])
+        late = past.states[key] = late.caught_up(past, read, partial(self._revised, past))
+        return late if len(late.items) else None
 
-    def _indexed(self, vectors: Floats) -> Index:
-        return Index({"vectors": vectors})
+    @cached_property
+    def _attributes(self) -> list[str]:
+        return Description.named(within("description", self.learned)).attributes
 
     def as_events(self, past: Past, items: Codes) -> tuple[Floats, Ints]:
         """The vectors of those items that it knows, and where they stand among the items."""
@@ -123,7 +121,7 @@ class Embedded(Learnt):
         early = np.count_nonzero(
             ~past.on_offer(late.items, context.requests.times.min(initial=NEVER).repeat(len(late.items)))
         )
-        new = among(late.vectors, late.items, k + int(early))
+        new = among(Index({"vectors": late.vectors}), late.items, k + int(early))
         new = new.where(past.on_offer(new.items, context.requests.times[new.owners]))
         return Candidates(*known.where(found_in(late.items, known.items) < 0).sparse.beside(new.sparse)).best(k)
 
@@ -137,7 +135,7 @@ class Described(Embedded, Contrasted):
     words: ClassVar[int] = 0  # of an item's first text, that the network is given one by one
     most_attributes: ClassVar[int] = 12
 
-    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, all.")
+    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, the first few.")
     anonymity: float = Field(0.2, ge=0, le=1, description="How often an item is learnt from without its id.")
 
     def columns(self, past: Past) -> list[str]:

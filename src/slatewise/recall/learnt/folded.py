@@ -11,7 +11,6 @@ from slatewise.core.ragged import grouped, owners_of
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.recall.als import fold_in
-from slatewise.recall.index import Index
 from slatewise.recall.knowledge import Knowing
 from slatewise.recall.learnt.base import Contrasted, LossName
 from slatewise.recall.learnt.embedded import Described, Embedded
@@ -44,9 +43,6 @@ class Folded(Embedded, Personal):
 
     def choices(self, past: Past) -> Mapping[str, tuple[Any, ...]]:
         return {"popularity": (0, 0.3, 0.7, 1.5, 3), "stiffness": (0.1, 1, 30), **super().choices(past)}
-
-    def _indexed(self, vectors: Floats) -> Index:
-        return super()._indexed(np.pad(vectors, [(0, 0), (0, 1)]))  # as popular as the mean item
 
     def queries(self, context: Context) -> Floats:
         profile, gram = self.profile(context), self.learned["gram"]
@@ -83,7 +79,7 @@ class Cdl(Bpr):
     network = "slatewise.nn.recall.factors:Cdl"
     apart = True
 
-    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, all.")
+    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, the first few.")
     loss: Literal["squared"] = "squared"  # type: ignore[assignment]
     confidence: float = Field(100, ge=1, description="How much more a chosen item counts than any other.")
     noise: float = Field(0.3, ge=0, lt=1, description="The share of an item's tokens that the autoencoder is denied.")

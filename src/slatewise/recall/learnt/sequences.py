@@ -112,7 +112,7 @@ class Lstur(Sequence):
     network = "slatewise.nn.recall.sequences:Lstur"
     user_ids, words, passed_over = True, 12, 4
 
-    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, all.")
+    attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, the first few.")
     form: Literal["ini", "con"] = Field("ini", description="Start the GRU from the user, or put the two side by side.")
 
 
