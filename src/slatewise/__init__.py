@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from slatewise.data.dataset import Dataset as Dataset
     from slatewise.data.dataset import load as load
     from slatewise.experiments.analysis import experiment as experiment
+    from slatewise.experiments.off_policy import estimate as estimate
     from slatewise.features.context import Context as Context
     from slatewise.features.past import Past as Past
     from slatewise.funnel.recommender import Recommender as Recommender
@@ -36,6 +37,7 @@ _HOMES = {
     "core.stages": ["Arranger", "Filter", "Scorer", "Source"],
     "data.dataset": ["Dataset", "load"],
     "experiments.analysis": ["experiment"],
+    "experiments.off_policy": ["estimate"],
     "features.context": ["Context"],
     "features.past": ["Past"],
     "funnel.recommender": ["Recommender", "open"],

@@ -55,8 +55,9 @@ def train(
     preranker: Stage = None,
     ranker: Stage = None,
     value: Formula = None,
-    reranker: Stage = None,
+    reranker: Annotated[str | None, Option(metavar="NAME,...", help="Re-rankers, in the order to apply them.")] = None,
     layout: Stage = None,
+    explore: Annotated[float | None, Option(metavar="SHARE", help="Of served pages to draw at random.")] = None,
 ) -> None:
     """Fit a funnel to a log, measure it, and save it with a report."""
     import slatewise as sw
@@ -65,7 +66,7 @@ def train(
     from slatewise.funnel.directory import check_writable
 
     stages = {"recall": recall, "preranker": preranker, "ranker": ranker, "reranker": reranker, "layout": layout}
-    settings = Settings.read(config).overridden(effort=effort, seed=seed, value=value, **stages)
+    settings = Settings.read(config).overridden(effort=effort, seed=seed, value=value, explore=explore, **stages)
     check_writable(output)
     data = flags.loaded((events, items, users, triples), settings.data, column, label, action, encoding, time_format)
     model = sw.train(data, settings)
@@ -173,7 +174,7 @@ def serve(
 
 @app.command()
 def models(json: Annotated[bool, Option("--json", help="As a JSON list.")] = False) -> None:
-    """List the channels, pre-rankers, rankers and layouts."""
+    """List the channels, pre-rankers, rankers, re-rankers and layouts."""
     from slatewise.cli import display
 
     display.models(json)
@@ -212,6 +213,21 @@ def experiment(
 
     training = {"layout": layout, "config": config, "effort": effort, "seed": seed, "size": size, "off": off}
     experiments.show(experiments.run(directory, world, url, days, training), json)
+
+
+@app.command()
+def estimate(
+    directory: Annotated[Path, Argument(metavar="DIR", help="A model that has been served while exploring.")],
+    other: Annotated[Path, Argument(metavar="OTHER", help="The model to judge.")],
+    days: Annotated[float, Option(min=0, help="How far back to take pages from.")] = 7,
+    value: Formula = None,
+    json: Json = False,
+) -> None:
+    """Estimate from the served pages whether another model would have done better."""
+    import slatewise as sw
+    from slatewise.cli import experiments
+
+    experiments.show_estimate(sw.estimate(sw.open(directory), sw.open(other), days, value), json)
 
 
 @app.command()

@@ -60,7 +60,7 @@ def _command() -> str:
 def models(as_json: bool) -> None:
     from slatewise.core.registry import built_ins
 
-    parts = [part for stage in ("recall", "prerank", "rank", "layout") for part in built_ins(stage).values()]
+    parts = [part for stage in ("recall", "prerank", "rank", "rerank", "layout") for part in built_ins(stage).values()]
     if as_json:
         print(
             json.dumps(

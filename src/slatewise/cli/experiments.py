@@ -13,6 +13,7 @@ from slatewise.core.settings import Settings
 from slatewise.experiments import simulated
 from slatewise.experiments.analysis import differs
 from slatewise.simulator.blueprint import Blueprint
+from slatewise.training.report import shown
 
 DAYS = 7
 LAYOUTS = "fixed,imab,thompson,pmdnn"
@@ -91,3 +92,20 @@ def _lift(lift: dict[str, float | None]) -> str:
         return "-"
     interval = "too few users" if lift["low"] is None else f"{lift['low']:+.1%} to {lift['high']:+.1%}"
     return f"{lift['value']:+.1%} ({interval}){'*' if differs(lift) else ' '}"
+
+
+def show_estimate(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, indent=1))
+        return
+    print(
+        f"The value of a page, over {result['pages']:,} {'simulated ' * result['simulated']}pages, with 95% intervals"
+    )
+    rows = {"as served": {"value": shown(result["served"]), "change": ""}}
+    for name, own in result["estimates"].items():
+        rows[name] = {
+            "value": shown(own["value"]),
+            "change": shown(own["change"], "+.3f") + ("*" if differs(own["change"]) else " "),
+        }
+    display.grid(rows)
+    print(f"* leaves out zero. Exploration could have shown {result['support']:.1%} of the other model's slots.")

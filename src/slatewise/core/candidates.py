@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Codes, Floats, Ints, Mask
+from slatewise.core.arrays import Array, Codes, Floats, Ints, Mask, lookup
 from slatewise.core.ragged import ByRequest, Sparse, offsets_of, positions_in, spans
 from slatewise.core.selection import strongest_of_each
 
@@ -65,6 +65,25 @@ class Candidates(ByRequest):
         added = {**self.columns, **columns}
         scores = np.ascontiguousarray(added.pop("score", self.scores), np.float32)
         return Candidates(self.offsets, self.items, scores, added)
+
+    def either(self, own: Mask, other: "Candidates") -> "Candidates":
+        """Its own marked rows, and elsewhere those of another with the same offsets and columns."""
+        columns = {name: np.where(own, column, other.columns[name]) for name, column in self.columns.items()}
+        return Candidates(
+            self.offsets, np.where(own, self.items, other.items), np.where(own, self.scores, other.scores), columns
+        )
+
+    def followed_by(self, more: "Candidates") -> "Candidates":
+        """With those of `more` that each list lacks, with NaN or false in their columns, and the list's least score."""
+        both = Candidates(*self.sparse.beside(more.where(~more.among(self.sparse)).sparse))
+        rows = np.where(both.places < self.lengths[both.owners], self.offsets[both.owners] + both.places, -1)
+        least = np.full(len(self.lengths), np.inf, np.float32)
+        np.minimum.at(least, self.owners, self.scores)
+        scores = np.where(rows < 0, np.nan_to_num(least, posinf=0)[both.owners], both.scores)
+        columns = {
+            name: lookup(own, rows, np.nan if own.dtype.kind == "f" else 0) for name, own in self.columns.items()
+        }
+        return Candidates(both.offsets, both.items, scores, columns)
 
     def positions_in(self, lists: Sparse) -> Ints:
         """Where each candidate stands among the same request's `lists`, or -1."""

@@ -21,7 +21,9 @@ HOMES = {
     "scorer": ("slatewise.rank",),
     "prerank": ("slatewise.models",),
     "rank": ("slatewise.rank", "slatewise.models"),
-    "arranger": ("slatewise.page",),
+    "arranger": ("slatewise.page", "slatewise.funnel"),
+    "rerank": ("slatewise.page", "slatewise.funnel"),
+    "placing": ("slatewise.page",),
     "layout": ("slatewise.page",),
 }
 

@@ -20,6 +20,7 @@ class Requests:
     earlier: Sparse | None = None  # the items on the pages before this one, in order
     names: Array | None = None  # the users' ids, which even unknown users have; "" for none
     arm: str = ""  # of the experiment, for the whole batch
+    served: bool = False  # whether the pages will be shown and logged, rather than measured or listed
 
     def __len__(self) -> int:
         return len(self.users)

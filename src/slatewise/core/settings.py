@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
 
 from slatewise.core.errors import InputError, invalid
 from slatewise.core.registry import spec_of
@@ -81,6 +90,39 @@ class Noise(Section):
     least: dict[str, FiniteFloat] = {}  # by amount, such as watch time: a click with less of it is an accident
 
 
+class Spacing(Section):
+    by: str = Field(description="An item column of categories.")
+    most: int = Field(1, ge=1, description="Items with the same value...")
+    window: int = Field(3, ge=2, le=100, description="...among this many slots in a row.")
+
+
+class Rules(Section):
+    """What every final page obeys."""
+
+    spacing: list[Spacing] = Field([], max_length=10)
+    pins: dict[Annotated[int, Field(ge=0, le=10_000)], Annotated[str, Field(coerce_numbers_to_str=True)]] = {}
+
+    @field_serializer("pins")
+    def _with_text_keys(self, pins: dict[int, str]) -> dict[str, str]:
+        return {str(slot): item for slot, item in pins.items()}
+
+    @model_validator(mode="after")
+    def _pins_differ(self) -> Self:
+        if len(set(self.pins.values())) < len(self.pins):
+            raise ValueError("an item is pinned to two slots. Keep one")
+        return self
+
+
+class Exploration(Section):
+    share: float = Field(0, ge=0, le=1, description="Of the served pages are drawn at random.")
+    among: int = Field(30, ge=2, le=200, description="The best candidates, that those are drawn from.")
+    newest: int = Field(5, ge=0, le=100, description="The newest items, that a feed's are also drawn from.")
+
+
+Explore = Annotated[  # a share alone will do
+    Exploration, BeforeValidator(lambda value: {"share": value} if isinstance(value, int | float) else value)
+]
+Chain = Annotated[Specs, BeforeValidator(lambda value: [value] if isinstance(value, dict | Part) else value)]
 Depth = Annotated[int, Field(ge=1, le=10_000)]
 Value = Annotated[str, Field(max_length=300)] | dict[str, FiniteFloat]  # a formula, or weights by label
 Title = Annotated[str, Field(min_length=1, max_length=100)]
@@ -98,8 +140,10 @@ class Arm(Section):
     ranker: Spec | None = None
     value: Value | None = None
     scorers: Specs | None = None
-    reranker: Spec | None = None
+    reranker: Chain | None = None
     layout: LayoutSpec | None = None
+    rules: Rules | None = None
+    explore: Explore | None = None
 
 
 class Experiment(Section):
@@ -129,8 +173,10 @@ class Settings(Section):
     wait_days: dict[str, Annotated[float, Field(ge=0, le=365)]] = {}
     noise: Noise = Noise()
     scorers: Specs = []
-    reranker: Spec = NONE
+    reranker: Chain = []
     layout: LayoutSpec | None = None
+    rules: Rules = Rules()
+    explore: Explore = Exploration()
     experiment: Experiment | None = None
 
     @classmethod
@@ -148,6 +194,8 @@ class Settings(Section):
     def overridden(self, **overrides: Any) -> Self:
         """With each override that is not None in place. Another layout keeps the rules, unless it has its own."""
         given = {name: value for name, value in overrides.items() if value is not None}
+        if isinstance(share := given.get("explore"), int | float):
+            given["explore"] = self.explore.model_dump() | {"share": share}
         changed = self.checked("Settings", self.model_dump() | given)
         if not self.layout or not changed.layout or changed.layout["use"] == NONE["use"]:
             return changed

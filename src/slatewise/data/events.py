@@ -59,10 +59,12 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     table, times = _usable_rows(table, roles, settings.time_format)
     text = {role: as_text(table.columns[roles[role]]) for role in names.ROLES if role in roles}
     text |= dict.fromkeys(IDS if roles.rows else (), pa.repeat(names.NOBODY, len(table)))
-    numeric = [role for role in ("value", "quantity", "slot", "weight", "price") if role in roles]
+    numeric = [role for role in ("value", "quantity", "slot", "weight", "propensity", "price") if role in roles]
     numbers = {role: sane(as_numbers(table, roles[role]), ABSURD) for role in numeric}
     if "weight" in roles and (negative := as_numbers(table, roles["weight"]) < 0).any():
         raise table.error(int(negative.argmax()), f'"{roles["weight"]}" is negative. Weigh each row by 0 or more.')
+    if "propensity" in roles and (wrong := np.abs(as_numbers(table, roles["propensity"]) - 0.5) > 0.5).any():
+        raise table.error(int(wrong.argmax()), f'"{roles["propensity"]}" is no probability. Give one from 0 to 1.')
     notes: list[str] = []
     outcomes, left_out = LabelColumns.read(table, roles.labels, notes), dict(roles.left_out)
     scene = read_scene(table, roles, outcomes.happened, settings, left_out)

@@ -34,13 +34,15 @@ class Journal(Store):
                 accepted.append(connection.total_changes() - before)
         return accepted
 
+    def numbered(self, after: int) -> tuple[list[int], list[Entry]]:
+        """The entries that follow a position, and theirs."""
+        rows = self.rows("SELECT position, id, kind, body FROM entries WHERE position > ? ORDER BY position", [after])
+        return [row[0] for row in rows], [Entry(id_, kind, json.loads(body)) for _, id_, kind, body in rows]
+
     def after(self, position: int) -> tuple[int, list[Entry]]:
         """The last position, and the entries that follow the given one."""
-        rows = self.rows(
-            "SELECT position, id, kind, body FROM entries WHERE position > ? ORDER BY position", [position]
-        )
-        entries = [Entry(id_, kind, json.loads(body)) for _, id_, kind, body in rows]
-        return (rows[-1][0] if rows else position), entries
+        positions, entries = self.numbered(position)
+        return (positions[-1] if positions else position), entries
 
     def holds(self, start: str) -> bool:
         """Whether any entry's id starts so."""

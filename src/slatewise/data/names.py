@@ -56,6 +56,7 @@ ROLES: dict[str, tuple[frozenset[str], ...]] = {
     ),
     "value": (_names("rating stars"), _names("value score weight plays playcount")),
     "weight": (_names("sampleweight"),),
+    "propensity": (_names("propensity propensityscore pscore"),),
     "quantity": (_names("quantity qty"),),
     "price": (_names("price unitprice itemprice"),),
 }

@@ -53,7 +53,9 @@ def past_of(data: Dataset) -> Past:
         "page": np.where(requests < 0, NO_PAGE, pair_keys(user_codes, requests)),
         "query": lookup(queries.codes(spelt), spellings.encode(typed), NO_QUERY),
         **{name: np.array(optional(name, pa.float64()), np.float32) for name in ("value", "slot")},
-        **({"weight": np.array(events["weight"], np.float32)} if "weight" in events.column_names else {}),
+        **{
+            name: np.array(events[name], np.float32) for name in ("weight", "propensity") if name in events.column_names
+        },
         **{SCENE + name: domain.encode_column(events[SCENE + name]) for name, domain in scene.items()},
     }
     # Tables may be newer than the log. What they date ahead of today is in force from today.

@@ -8,6 +8,7 @@ import numpy as np
 
 from slatewise.core.arrays import Arrays
 from slatewise.core.candidates import Candidates
+from slatewise.core.ragged import Sparse
 from slatewise.features import counts, descriptions
 from slatewise.features.affinity import Tastes, favourites
 from slatewise.features.context import Context
@@ -58,6 +59,17 @@ def _groups(context: Context, candidates: Candidates, plan: FeaturePlan) -> tupl
         "affinity": lambda: tastes().for_kind(candidates),
         "recall": lambda: ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),
     }
+
+
+def recomputed(context: Context, candidates: Candidates, plan: FeaturePlan) -> FeatureTable:
+    """The ranker's own features for these of its candidates, if it worked out all that are wanted."""
+    if (known := context.features) and known.asked:
+        rows = candidates.positions_in(Sparse.of(known.offsets, known.asked.items))
+        if (rows >= 0).all():
+            return FeatureTable(
+                candidates.offsets, known.request, {name: own[rows] for name, own in known.candidate.items()}
+            )
+    return compute(context, candidates, plan)
 
 
 def compute(context: Context, candidates: Candidates, plan: FeaturePlan) -> FeatureTable:

@@ -15,6 +15,7 @@ from slatewise.data.names import SCENE
 from slatewise.features.content_types import types_of
 from slatewise.features.history import Histories
 from slatewise.features.past import Past
+from slatewise.features.table import FeatureTable
 from slatewise.features.text import normal
 
 NEW_QUERY = -2
@@ -25,6 +26,7 @@ class Context:
 
     def __init__(self, past: Past, requests: Requests, repeats: bool = True, seed: int = 0) -> None:
         self.past, self.requests, self.repeats, self.seed = past, requests, repeats, seed
+        self.features: FeatureTable | None = None  # the last that a ranker worked out, which a re-ranker may read too
         self._recent: dict[tuple[int, bool], Histories] = {}
 
     def __len__(self) -> int:

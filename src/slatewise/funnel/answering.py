@@ -24,6 +24,7 @@ from slatewise.funnel.filters import Where
 from slatewise.funnel.gathering import FALLBACK
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
+from slatewise.page.placing import MARKS
 
 COLD, NO_MATCH = "cold user", "no match"
 _SHOWN = TypeAdapter(Ids)
@@ -32,13 +33,15 @@ _SHOWN = TypeAdapter(Ids)
 @dataclass(frozen=True)
 class Answers:
     feeds: list[Feed]
-    mixed: list[bool]  # for each feed, whether it had more than one content type to choose from
+    details: list[dict[str, Any]]  # for each feed, what the log of pages keeps beside it
     failed: list[str]  # stages
 
 
-def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: str = "", seed: int = 0) -> Answers:
-    """The requests must have the same `k` and filter. One that wants an explanation must be alone."""
-    k, earlier = asks[0].k, [_shown_before(ask.cursor) for ask in asks]
+def context_of(
+    asks: Sequence[Ask], funnel: Funnel, past: Past, arm: str, seed: int, served: bool = True
+) -> tuple[Context, list[list[str]], list[list[str]]]:
+    """Also each request's notes, and the items of its earlier pages."""
+    earlier = [_shown_before(ask.cursor) for ask in asks]
     notes: list[list[str]] = [[] for _ in asks]
     requests = Requests(
         users=past.users.codes(ask.user for ask in asks),
@@ -51,11 +54,20 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
         earlier=Sparse.from_rows([past.items.codes(items) for items in earlier]),
         names=np.array([ask.user or "" for ask in asks], object),
         arm=arm,
+        served=served,
     )
-    funnel = _filtered(funnel, asks[0].filter or {})
-    context, trace = Context(past, requests, funnel.repeats, seed), Trace(strict=False)
+    return Context(past, requests, funnel.repeats, seed), notes, earlier
+
+
+def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: str = "", seed: int = 0) -> Answers:
+    """The requests must have the same `k` and filter. One that wants an explanation must be alone."""
+    (context, notes, earlier), k = context_of(asks, funnel, past, arm, seed), asks[0].k
+    funnel, trace = filtered(funnel, asks[0].filter or {}), Trace(strict=False)
     shown = funnel.run(context, k, trace)
-    picks, ranked = _picks(shown, context, list(trace.channels)), trace.stages["ranked"]
+    picks, ranked = (
+        _picks(shown, context, [*trace.channels, *(mark for mark in MARKS if f"{mark} rank" in shown.columns)]),
+        trace.stages["ranked"],
+    )
     warm, feeds = context.history.totals(context.history.engaged) > 0, []
     for row, (ask, own) in enumerate(zip(asks, notes, strict=True)):
         page = picks[shown.offsets[row] : shown.offsets[row + 1]]
@@ -77,10 +89,22 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
         feeds.append(Feed(request_id, page, cursor, version, own, arm or None, explanation))
     types = context.types(ranked)
     mixed = np.bincount(ranked.owners, types != types[ranked.offsets[ranked.owners]], len(asks)) > 0
-    return Answers(feeds, mixed.tolist(), trace.failed)
+    details: list[dict[str, Any]] = [
+        {"mixed": own} for own in mixed.tolist()
+    ]  # whether there were types to choose among
+    if trace.pools and "propensity" in shown.columns:
+        typed = bool(funnel.layout and funnel.layout.binds)
+        for ask, logged, pool in zip(
+            asks, details, np.split(trace.pools.items, trace.pools.offsets[1:-1]), strict=True
+        ):
+            logged |= ask.model_dump(include={"k", "exclude"}, exclude_none=True) | {
+                "pool": past.items.decode(pool),
+                "typed": typed,
+            }
+    return Answers(feeds, details, trace.failed)
 
 
-def _filtered(funnel: Funnel, conditions: dict[str, Any]) -> Funnel:
+def filtered(funnel: Funnel, conditions: dict[str, Any]) -> Funnel:
     """A request for one type has nothing to mix, and the layout's limit on that type is not meant for it."""
     if not conditions:
         return funnel
@@ -125,6 +149,7 @@ def _picks(shown: Candidates, context: Context, channels: list[str]) -> list[Pic
         (context.first_slots[shown.owners] + shown.places).tolist(),
         [[name for name, hit in zip(channels, hits, strict=True) if hit] for hits in found.tolist()],
         shown.columns.get("probability", np.ones(len(shown))).tolist(),
+        shown.columns["propensity"].tolist() if "propensity" in shown.columns else [None] * len(shown),
     )
     return list(map(Pick, *columns))
 

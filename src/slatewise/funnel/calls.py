@@ -7,7 +7,7 @@ from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.ragged import Sparse, grouped
 from slatewise.core.stages import Arranger, Filter, Scorer, Source, Stage
 from slatewise.features.context import Context
-from slatewise.page.layout import Layout
+from slatewise.page.composer import Composer
 
 
 def _each(stage: Stage, values: Array, candidates: Candidates) -> Array:
@@ -44,7 +44,7 @@ def scored(scorer: Scorer, context: Context, candidates: Candidates) -> Candidat
 
 def arranged(arranger: Arranger, context: Context, candidates: Candidates, k: int) -> Candidates:
     """A row named twice is shown once."""
-    if isinstance(arranger, Layout):
+    if isinstance(arranger, Composer):
         return arranger.lay_out(context, candidates, k)
     rows = np.arange(len(candidates))[np.asarray(arranger.arrange(context, candidates), np.int64)]
     rows = rows[np.sort(np.unique(rows, return_index=True)[1])]

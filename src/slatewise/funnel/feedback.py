@@ -22,11 +22,11 @@ Body = dict[str, Any]
 ABOUT = ("as_of", "mixed", "experiment", "arm")  # of its page, noted on an event
 
 
-def page_of(ask: Ask, feed: Feed, mixed: bool, experiment: str, position: int, as_of: int) -> Page:
+def page_of(ask: Ask, feed: Feed, details: Body, experiment: str, position: int, as_of: int) -> Page:
     """What later learning needs to know. `position` in the journal and `as_of` say what the request could see."""
     page = ask.model_dump(include={"user", "query", "context", "filter", "value"}, exclude_none=True)
     page |= {"request_id": feed.request_id, "time": wall_time(), "model": feed.model}
-    page |= {"position": position, "as_of": as_of, "mixed": mixed, "items": [vars(pick) for pick in feed]}
+    page |= {"position": position, "as_of": as_of, **details, "items": [vars(pick) for pick in feed]}
     return page | ({"experiment": experiment, "arm": feed.arm} if feed.arm else {})
 
 

@@ -38,6 +38,7 @@ class Pick:
     slot: int  # from 0, counted across pages
     sources: list[str]
     probability: float  # with which the layout gave the slot this type
+    propensity: float | None = None  # with which exploration left or put this item in this slot
 
 
 @dataclass(frozen=True)

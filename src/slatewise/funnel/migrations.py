@@ -15,9 +15,12 @@ def migrated(about: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arr
         arrays["past/events/columns/query"] = np.full(len(arrays["past/events/columns/time"]), NO_QUERY, np.int32)
         about["funnel"]["stages"] = about.pop("stages")
         about["experiment"] = {"name": "", "arms": {}}
+    funnels = about["funnel"], *(arm["funnel"] for arm in about["experiment"]["arms"].values())
     if stored_as < 3:  # which knew no pre-rankers
-        for funnel in (about["funnel"], *(arm["funnel"] for arm in about["experiment"]["arms"].values())):
+        for funnel in funnels:
             funnel["longlist"], funnel["stages"]["preranker"] = 0, []
-    if stored_as < 4:  # which knew no vectors
+    if stored_as < 4:  # which knew no vectors, rules or exploration
         about["past"]["vectors"] = []
+        for funnel in funnels:
+            funnel["stages"]["placing"] = []
     return about, arrays

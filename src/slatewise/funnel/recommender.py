@@ -119,8 +119,8 @@ class Recommender:
             not {FALLBACK, COLD, NO_MATCH}.isdisjoint(feed.notes) for feed in answers.feeds
         )
         pages = [
-            feedback.page_of(ask, feed, mixed, self.arms.experiment, self.position, self.past.now)
-            for ask, feed, mixed in zip(asks, answers.feeds, answers.mixed, strict=True)
+            feedback.page_of(ask, feed, details, self.arms.experiment, self.position, self.past.now)
+            for ask, feed, details in zip(asks, answers.feeds, answers.details, strict=True)
         ]
         try:
             self.served.append(pages)

@@ -17,10 +17,11 @@ from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.funnel import calls
-from slatewise.funnel.gathering import FALLBACK, Gathering
+from slatewise.funnel.gathering import ALWAYS_ON, FALLBACK, Gathering
 from slatewise.funnel.merging import BEST_PLACE, merge
 from slatewise.funnel.trace import Trace
 from slatewise.page.layout import Layout
+from slatewise.page.placing import Placing
 from slatewise.rank.blend import Blend
 from slatewise.rank.ranker import Ranker
 
@@ -42,6 +43,7 @@ class Funnel:
     arrangers: Sequence[Arranger] = ()
     longlist: int = 0  # given to the pre-ranker, and what the ranker was taught on; 0 where that is the shortlist
     preranker: Ranker | None = None
+    placing: Placing | None = None
 
     @property
     def searches(self) -> bool:
@@ -84,12 +86,30 @@ class Funnel:
             with trace.step(scorer.title):
                 candidates = calls.scored(scorer, context, candidates)
         candidates = _in_order(candidates)
-        candidates = trace.stages["ranked"] = candidates if self.arrangers else candidates.where(candidates.places < k)
+        whole = self.arrangers or self.placing
+        candidates = ordered = trace.stages["ranked"] = candidates if whole else candidates.where(candidates.places < k)
         for arranger in self.arrangers:
             with trace.step(arranger.title):
                 candidates = calls.arranged(arranger, context, candidates, k)
+                ordered = ordered if arranger is self.layout else candidates
+        if self.placing and len(context):
+            with trace.step(self.placing.title, essential=True):
+                candidates = self._placed(
+                    self.placing, context, candidates.where(candidates.places < k), ordered, k, trace
+                )
         trace.stages["shown"] = candidates.where(candidates.places < k)
         return trace.stages["shown"]
+
+    def _placed(
+        self, placing: Placing, context: Context, page: Candidates, ordered: Candidates, k: int, trace: Trace
+    ) -> Candidates:
+        for mark, extras in placing.extras(context, k).items():
+            for rule in (*ALWAYS_ON, *self.filters):
+                extras = extras.where(calls.kept(rule, context, extras))
+            ordered = ordered.followed_by(extras)
+            ordered = ordered.scored({f"{mark} rank": np.where(ordered.among(extras.sparse), 1, np.nan)})
+        page, trace.pools = placing.placed(context, page, ordered, k, self.layout)
+        return page
 
     def try_out(self, past: Past) -> None:
         """Answer a feed and a search, failing if any stage does. That builds every index that requests read."""

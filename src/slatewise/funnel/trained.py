@@ -19,6 +19,7 @@ from slatewise.funnel import directory
 from slatewise.funnel.arms import Arms
 from slatewise.funnel.migrations import migrated
 from slatewise.funnel.runner import Funnel
+from slatewise.page.placing import Placing
 
 ROLES: dict[str, type[Stage]] = {
     "sources": Source,
@@ -27,8 +28,9 @@ ROLES: dict[str, type[Stage]] = {
     "ranker": Scorer,
     "scorers": Scorer,
     "arrangers": Arranger,
+    "placing": Placing,
 }
-SINGLE = ("preranker", "ranker")
+SINGLE = ("preranker", "ranker", "placing")
 NUMBERS = ("depth", "longlist", "shortlist", "repeats", "ranks")
 
 

@@ -26,6 +26,10 @@ class Fixed(Layout):
         description='"*" takes the best item of any type. By default, types get slots as they have had clicks.',
     )
 
+    @property
+    def binds(self) -> bool:
+        return super().binds or self.template != [ANY]
+
     def named_types(self) -> Iterable[str]:
         return [*super().named_types(), *(name for name in self.template or () if name != ANY)]
 

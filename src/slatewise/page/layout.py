@@ -12,11 +12,11 @@ from slatewise.core.arrays import Array, Arrays, Codes, Ints, lookup
 from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.errors import unknown
 from slatewise.core.selection import leaders
-from slatewise.core.stages import Arranger
 from slatewise.features.content_types import type_count, type_names, type_number, types_of
 from slatewise.features.context import Context
 from slatewise.features.pages import NO_TYPE
 from slatewise.features.past import Past
+from slatewise.page.composer import Composer
 from slatewise.page.filling import FREE, fill
 
 MOST_TYPES = 32
@@ -39,7 +39,7 @@ class Preferences(NamedTuple):
     steady: bool = False  # whether a repeated request draws the same lots, until its user's next event
 
 
-class Layout(Arranger):
+class Layout(Composer):
     """Holds the rules, which every layout obeys."""
 
     stage = "layout"
@@ -63,6 +63,11 @@ class Layout(Arranger):
             if count > self.most.get(name, count):
                 raise ValueError(f'more slots are pinned to "{name}" than its most allows. Raise it')
         return self
+
+    @property
+    def binds(self) -> bool:
+        """Whether its types are a rule, which holds on explored pages too, rather than a guess at clicks."""
+        return bool(self.least or self.most or self.pins)
 
     def named_types(self) -> Iterable[str]:
         return [*self.least, *self.most, *self.pins.values()]
@@ -141,7 +146,3 @@ class Layout(Arranger):
             context.steady_lots(k) if steady else context.random.random((len(context), k)),
         )
         return candidates.take(offsets, rows).scored({"probability": probabilities})
-
-    def arrange(self, context: Context, candidates: Candidates) -> Ints:
-        numbered = candidates.scored({"row": np.arange(len(candidates))})
-        return self.lay_out(context, numbered, int(candidates.lengths.max(initial=1))).columns["row"]

@@ -79,7 +79,8 @@ class Ranker(Scorer):
         return self.expected(logits)
 
     def score(self, context: Context, candidates: Candidates) -> Mapping[str, Array]:
-        chances = self.chances(compute(context, candidates, self.plan))
+        chances = self.chances(features := compute(context, candidates, self.plan))
+        context.features = features if self.plan.only is None else None
         columns = {f"p({label})": column for label, column in zip(self.value, chances.T, strict=True)}
         return columns | {"score": self.worth(chances, lambda name: context.item_values(candidates, name))}
 

@@ -8,16 +8,18 @@ import numpy as np
 
 from slatewise.core.errors import InputError, quoted
 from slatewise.core.registry import build, built_ins, find
-from slatewise.core.settings import NONE, USUAL, Settings, Value
+from slatewise.core.settings import NONE, USUAL, Rules, Settings, Value
 from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.data.dataset import Dataset
 from slatewise.data.names import DEFAULT_ACTION, Meaning, is_measure, meaning
 from slatewise.features.past import Past
 from slatewise.features.repeats import repeated
 from slatewise.funnel.gathering import FALLBACK
+from slatewise.funnel.listwise import Taught
 from slatewise.funnel.runner import Funnel
 from slatewise.page.fixed import ANY, Fixed
 from slatewise.page.layout import Layout
+from slatewise.page.placing import Placing
 from slatewise.page.pmdnn import Pmdnn
 from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
@@ -121,10 +123,15 @@ def assemble(
     layout = chosen_layout(settings.layout, past, [])
     if layout["use"] == NONE["use"] and layout != NONE:
         raise InputError('The layout "none" takes no settings. For rules alone, use "fixed" with template = ["*"].')
-    arrangers = [build(Arranger, settings.reranker)] if settings.reranker != NONE else []
+    arrangers = [build(Arranger, spec) for spec in settings.reranker if spec != NONE]
+    for misplaced in (arranger for arranger in arrangers if isinstance(arranger, Layout)):
+        raise InputError(f"{misplaced.title} is a layout. Name it with --layout, not as the reranker.")
+    for learning in (own for own in arrangers if isinstance(own, Taught) and settings.ranker == NONE):
+        raise InputError(f"{learning.title} reorders a ranker's lists. Name a ranker too, or drop it.")
     arrangers += [build(Arranger if ":" in layout["use"] else Layout, layout)] if layout != NONE else []
-    if settings.reranker != NONE and isinstance(arrangers[0], Layout):
-        raise InputError(f"{arrangers[0].title} is a layout. Name it with --layout, not as the reranker.")
+    placing = Placing(rules=settings.rules, explore=settings.explore)
+    if lack := placing.lacks(past):
+        raise InputError(f"The rules need {lack}.")
     if settings.preranker != NONE and settings.longlist <= settings.shortlist:
         raise InputError("A pre-ranker cuts the longlist to the shortlist. Make longlist the larger, or drop it.")
     funnel = Funnel(
@@ -136,10 +143,11 @@ def assemble(
         filters=[build(Filter, spec) for spec in settings.filters],
         scorers=[build(Scorer, spec) for spec in settings.scorers],
         arrangers=arrangers,
+        placing=placing if settings.rules != Rules() or settings.explore.share else None,
     )
     for stage in (*funnel.filters, *funnel.scorers, *arrangers):
         if lack := stage.lacks(past):
-            raise InputError(f"The {stage.title} {stage.stage} needs {lack}.")
+            raise InputError(f"The {stage.title} {stage.stage.replace('rerank', 're-ranker')} needs {lack}.")
     return funnel
 
 

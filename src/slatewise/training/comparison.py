@@ -106,6 +106,6 @@ def _with(common: Settings, stage: str, entry: dict[str, Any]) -> Settings:
     """An entry starts from the settings that the config gives its name."""
     if stage == "recall" and entry["use"] in (NONE["use"], USUAL):
         raise InputError(f'"{entry["use"]}" is no channel to compare. Name channels, as in --recall popular,als.')
-    configured = (common.recall or []) if stage == "recall" else [getattr(common, stage) or NONE]
+    configured = (getattr(common, stage) or []) if stage in ("recall", "reranker") else [getattr(common, stage) or NONE]
     entry = next((spec for spec in configured if spec["use"] == entry["use"]), {}) | entry
     return common.overridden(**{stage: [entry] if stage == "recall" else entry})

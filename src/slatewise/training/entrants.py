@@ -16,6 +16,7 @@ from slatewise.core.settings import NONE, Settings
 from slatewise.data.names import is_measure
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
+from slatewise.features.likeness import diversity, usual_columns
 from slatewise.funnel import calls
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
@@ -25,6 +26,7 @@ from slatewise.training.assembly import student_of
 from slatewise.training.consistency import shares_surviving
 from slatewise.training.evaluation import K
 from slatewise.training.rankers import Trial, relative_losses
+from slatewise.training.reranking import taught
 from slatewise.training.study import Study
 from slatewise.training.timing import lone_requests, milliseconds
 
@@ -65,6 +67,9 @@ class Entrants:
             recall = {f"recall@{DEEP}": accuracy(shown, part.wanted, DEEP)["recall"]} if deep else {}
             return {f"NDCG@{K}": accuracy(shown, part.wanted, K)["ndcg"]} | recall
 
+        return self._means(figures)
+
+    def _means(self, figures: Callable[[Context, Outcomes], Arrays]) -> dict[str, tuple[Array, Array]]:
         batches, users = self.test.each(self.outcomes, figures), self.outcomes.requests.users
         return {name: (users, np.concatenate([batch[name] for batch in batches])) for name in batches[0]}
 
@@ -74,14 +79,16 @@ class Entrants:
         return max(trials, key=lambda trial: trial.merit) if trials else study.course.baseline(study.held_out)
 
     def _ranked_by(self, trial: Trial) -> Funnel:
-        return replace(self.study.at_test, ranker=trial.ranker, ranks=trial.learner is not None, arrangers=())
+        return replace(
+            self.study.at_test, ranker=trial.ranker, ranks=trial.learner is not None, arrangers=(), placing=None
+        )
 
     def recall(self, settings: Settings) -> Entrant:
         study = self.study
         (named,) = study.assembled(settings).sources
         source = study.tuned(named) if named.choices(study.past) or named.fit_choices(study.past) else named
         source, seconds = _timed(lambda: source.fitted(self.test.before))
-        alone = replace(study.whole, sources=[source], arrangers=(), scorers=(), longlist=0)
+        alone = replace(study.whole, sources=[source], arrangers=(), scorers=(), longlist=0, placing=None)
 
         silences: list[Array] = []
 
@@ -143,13 +150,22 @@ class Entrants:
         return Entrant(spec, seconds, ours, means, details=extra)
 
     def reranker(self, settings: Settings) -> Entrant:
-        study, plain = self.study, self._ranked_by(self._trial(settings))
-        named = study.assembled(settings.overridden(layout=NONE)).arrangers
-        arrangers, seconds = _timed(lambda: [arranger.fitted(self.test.before) for arranger in named])
-        funnel = replace(plain, arrangers=arrangers)
+        study, trial = self.study, self._trial(settings)
+        plain, named = self._ranked_by(trial), study.assembled(settings.overridden(layout=NONE)).arrangers
+        arrangers, seconds = _timed(
+            lambda: [own.fitted(self.test.before) for own in taught(study, named, trial.ranker, final=False)]
+        )
+        funnel, columns = replace(plain, arrangers=arrangers), usual_columns(study.past)
 
-        def arrange(context: Context, candidates: Candidates) -> object:
-            return [calls.arranged(arranger, context, candidates, K) for arranger in arrangers]
+        def arranged(context: Context, candidates: Candidates) -> Candidates:
+            for arranger in arrangers:
+                candidates = calls.arranged(arranger, context, candidates, K)
+            return candidates
 
-        latency = self._latency(arrange, lambda context: plain.run(context, plain.shortlist))
-        return Entrant(settings.reranker, seconds, latency, self._of_lists(lambda context: funnel.run(context, K)))
+        def figures(context: Context, part: Outcomes) -> Arrays:
+            shown = funnel.run(context, K)
+            varied = {f"diversity@{K}": diversity(context, shown, columns)} if columns else {}
+            return {f"NDCG@{K}": accuracy(shown, part.wanted, K)["ndcg"]} | varied
+
+        latency = self._latency(arranged, lambda context: plain.run(context, plain.shortlist))
+        return Entrant(settings.reranker[0], seconds, latency, self._means(figures))

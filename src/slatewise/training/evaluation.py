@@ -92,7 +92,7 @@ def _baselines(funnel: Funnel, past: Past) -> dict[str, Funnel]:
     sources = {"most popular ever": Popular(half_life_days=0)}
     if past.timed:
         sources["most popular of late"] = Popular(half_life_days=7)
-    bare = replace(funnel, ranks=False, scorers=(), arrangers=())
+    bare = replace(funnel, ranks=False, scorers=(), arrangers=(), placing=None)
     return {name: replace(bare, sources=[source.fitted(past)]) for name, source in sources.items()}
 
 

@@ -10,6 +10,7 @@ from slatewise.core.progress import SILENT, Progress
 from slatewise.core.registry import spec_of
 from slatewise.core.settings import NONE, Settings
 from slatewise.data.dataset import Dataset
+from slatewise.funnel.listwise import Taught
 from slatewise.funnel.recommender import Recommender
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trained import Trained
@@ -20,6 +21,7 @@ from slatewise.training.assembly import student_of
 from slatewise.training.consistency import consistency
 from slatewise.training.evaluation import evaluate_chances, evaluate_lists
 from slatewise.training.rankers import Trial
+from slatewise.training.reranking import taught
 from slatewise.training.study import Study
 from slatewise.training.variants import Variants
 
@@ -48,6 +50,7 @@ class Run:
         self.variants = Variants(study)
         self.findings: dict[str, Any] = {"impressions": study.task.impressions}
         self.choices: dict[str, Any] = {"ranker": NONE, "preranker": NONE}
+        self._ranker: Ranker | None = None  # as it was before the validation window
         self._finished: dict[int, Ranker] = {}
         if not self.learners and study.course.untaught.goal != study.task.value:
             study.notes.append("With no ranker, the value has nothing to weigh, and the blend orders the feed.")
@@ -64,10 +67,14 @@ class Run:
             funnel = replace(funnel, ranker=study.course.untaught if study.task.impressions else None)
         tuned = {source.title: source for source in funnel.sources}
         sources = [tuned.get(source.title, source) for source in study.whole.sources]
-        funnel = replace(funnel, sources=sources, arrangers=study.whole.arrangers).fitted(study.past, self.progress)
+        arrangers = taught(study, study.whole.arrangers, self._ranker, final=True)
+        funnel = replace(funnel, sources=sources, arrangers=arrangers, placing=study.whole.placing)
+        funnel = funnel.fitted(study.past, self.progress)
         for source in (source for source in funnel.sources if isinstance(source, Learnt) and not source.learned):
             study.note(f"{source.title} found no choices that follow others to learn from, so it will find nothing.")
-        arms = self.variants.fitted(funnel, self.student, lambda learner: self._refitted(study.trial(learner)))
+        arms = self.variants.fitted(
+            funnel, self.student, lambda learner: self._refitted(study.trial(learner)), self._ranker
+        )
         study.past.events.base.indexes.clear()  # of settings that were tried and not kept
         for each in (funnel, *arms.funnels.values()):
             each.try_out(study.past)  # so that the indexes are stored with the model, rather than built at start
@@ -81,7 +88,9 @@ class Run:
         """Whether there must be a ranker, even one that adds nothing."""
         study, arms = self.study, self.variants.drafts.values()
         needed = study.course.untaught.goal != study.task.value or any(arm.value or own for arm, *_, own in arms)
-        return bool(self.learners and (study.settings.ranker or self.student or needed))
+        drafts = study.whole, *(draft for _, draft, *_ in arms)
+        reranked = any(isinstance(stage, Taught) for draft in drafts for stage in draft.arrangers)
+        return bool(self.learners and (study.settings.ranker or self.student or needed or reranked))
 
     def _refitted(self, trial: Trial) -> Ranker:
         if id(trial) not in self._finished:
@@ -92,7 +101,9 @@ class Run:
         """The funnel with every choice made, and its rankers refitted."""
         study, trials = self.study, self._trials()
         best = self._kept(trials)
-        funnel = replace(study.at_test, ranker=best.ranker, ranks=best.learner is not None)
+        self._ranker = best.ranker if best.learner else None
+        arrangers = taught(study, study.at_test.arrangers, self._ranker, final=False)
+        funnel = replace(study.at_test, ranker=best.ranker, ranks=best.learner is not None, arrangers=arrangers)
         if best.learner:
             self.choices["ranker"] = spec_of(best.learner)
         if self.student:

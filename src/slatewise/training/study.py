@@ -39,7 +39,7 @@ from slatewise.training.logged import Logged, usual_waits
 from slatewise.training.rankers import Course, Trial
 
 LEAST_REQUESTS = 20  # in the validation window, for anything to be tuned on it
-FOR_FEEDS = ("recall", "filters", "preranker", "scorers", "reranker", "layout", "experiment")
+FOR_FEEDS = ("recall", "filters", "preranker", "scorers", "reranker", "layout", "rules", "explore", "experiment")
 
 
 class Study:
@@ -58,7 +58,7 @@ class Study:
         self.whole = self.assembled(settings, self.notes)
         # Until the test, nothing is asked of arrangers; nor of search channels, if the log has no queries.
         busy = [source for source in self.whole.sources if len(past.queries) or not source.searches]
-        self.funnel = replace(self.whole, sources=busy, arrangers=())
+        self.funnel = replace(self.whole, sources=busy, arrangers=(), placing=None)
         self.backtests = [Backtest.of(past, cut, self.task.wanted, repeats, settings.seed) for cut in self.windows]
         slots = bool(np.isfinite(past.events.base["slot"]).any())
         self.course = Course(self._untaught(), slots, settings.seed, progress)
@@ -70,7 +70,7 @@ class Study:
                 for spec in (spec for spec in specs if spec["use"] not in (NONE["use"], USUAL)):
                     build(kind, spec)  # a slip is reported before the encoding, which may take an hour
             self.past.vectors |= encoded(settings.encoders, self.past, self.data.folder, self.notes, self.progress)
-        if self.past.vectors and not (settings.recall or settings.ranker):
+        if self.past.vectors and not (settings.recall or settings.ranker or settings.reranker):
             unused = f"No usual stage reads the vectors of {quoted(self.past.vectors)}"
             self.notes.append(f"{unused}. Name one that does, as in --recall usual,two-tower.")
 
@@ -144,24 +144,24 @@ class Study:
 
     @cached_property
     def at_test(self) -> Funnel:
-        return replace(self.at_validation, arrangers=self.whole.arrangers).fitted(
+        return replace(self.at_validation, arrangers=self.whole.arrangers, placing=self.whole.placing).fitted(
             self.backtests[-1].before, self.progress
         )
 
-    def _logged(self, cutoff: int) -> Logged:
+    def logged(self, cutoff: int) -> Logged:
         noise = None if self.data.rows else self.settings.noise
         return Logged.of(self.past, cutoff, self.labels, self.settings.wait_days, noise)
 
     @cached_property
     def _before_test(self) -> Logged:
-        return self._logged(self.windows[-1].start)
+        return self.logged(self.windows[-1].start)
 
     def _replay(self, backtest: Backtest, funnel: Funnel, sampled: int, opening: bool = False) -> Replay:
         """With `opening`, of the impressions before the window, when no channel was fitted yet."""
         plan = self.course.untaught.plan
         if not self.task.impressions:
             return examples.from_recall(backtest, funnel, plan, self.budget, sampled, self.progress)
-        logged = self._logged(backtest.window.end) if backtest is self.backtests[-1] else self._before_test
+        logged = self.logged(backtest.window.end) if backtest is self.backtests[-1] else self._before_test
         if logged.removed and backtest is self.backtests[-1]:
             counted = ", ".join(f"{count:,} {kind}" for kind, count in logged.removed.items())
             self.note(f"Impressions that rankers neither learn from nor are measured on: {counted}.")
@@ -223,6 +223,6 @@ class Study:
 
 def _for_rows(settings: Settings) -> Settings:
     for name in FOR_FEEDS:
-        if getattr(settings, name) not in (None, [], NONE, [NONE]):
+        if getattr(settings, name) not in (NONE, [NONE], [], getattr(Settings(), name)):
             raise InputError(f"Rows with no user or item make no feeds, so {name} has nothing to act on. Remove it.")
     return settings.overridden(recall=[])

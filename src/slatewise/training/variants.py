@@ -15,6 +15,7 @@ from slatewise.rank.ranker import Learner, Ranker
 from slatewise.rank.student import Student
 from slatewise.recall.learnt.base import Learnt
 from slatewise.training.assembly import student_of
+from slatewise.training.reranking import taught
 from slatewise.training.study import Study
 
 
@@ -35,8 +36,13 @@ class Variants:
             except InputError as error:
                 raise InputError(f'Arm "{name}": {error}') from None
 
-    def fitted(self, main: Funnel, usual: Student | None, teach: Callable[[Learner], Ranker]) -> Arms:
-        """A stage that an arm describes as the main funnel does is the main funnel's own, tuned and fitted."""
+    def fitted(
+        self, main: Funnel, usual: Student | None, teach: Callable[[Learner], Ranker], early: Ranker | None
+    ) -> Arms:
+        """A stage that an arm describes as the main funnel does is the main funnel's own, tuned and fitted.
+
+        `early` is the main ranker before it was refitted, which re-rankers learn to follow.
+        """
         if not self.experiment:
             return Arms()
         tuned = {stage.title: stage for stage in main.sources}
@@ -60,6 +66,12 @@ class Variants:
                 raise InputError(f'Arm "{name}" has a value or a pre-ranker, but no ranker. Name one.')
             roles = ("sources", "filters", "scorers", "arrangers")
             stages: dict[str, Any] = {role: [ready(stage) for stage in getattr(draft, role)] for role in roles}
+            own = self.study.trial(learners[0]).ranker if learners else early
+            own = own.revalued(arm.value, self.study.past) if own and arm.value else own
+            stages["arrangers"] = [
+                stage if stage.learned and own is early else taught(self.study, [stage], own, final=True)[0]
+                for stage in stages["arrangers"]
+            ]
             preranker = main.preranker if student == usual and ranker is main.ranker else None
             if student and ranker and not preranker:
                 preranker = self.study.distilled(student, ranker, final=True)[1]

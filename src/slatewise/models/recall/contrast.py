@@ -67,6 +67,7 @@ class Contrast(Trainer[Lists]):
     """A subclass says how choices and their negatives are scored."""
 
     memory, patience = 0.99, 400
+    stops_early = True
     judged = 2_000  # negatives, at most, that a held-out choice is ranked among
 
     def __init__(self, stage: Contrasted, chosen: Choices, counts: Ints, network: nn.Module, table: Table) -> None:
@@ -77,7 +78,7 @@ class Contrast(Trainer[Lists]):
         self.average_too(torch.from_numpy(table.weights))
         self.pool = np.flatnonzero(counts).astype(np.int32)
         chances = counts.clip(1) ** stage.skew / (counts[self.pool] ** stage.skew).sum()
-        self._so_far, self._surprise = (
+        self._so_far, self.surprise = (
             chances[self.pool].cumsum(),
             -np.log(stage.negatives * chances).astype(np.float32),
         )
@@ -96,7 +97,7 @@ class Contrast(Trainer[Lists]):
         """The shared ones, and what is added to the chosen items' scores and to theirs."""
         shared = self.drawn(self.stage.negatives)
         corrects = np.float32(self.stage.loss == "softmax")
-        return shared, np.zeros(len(targets), np.float32), corrects * self._surprise[shared]
+        return shared, np.zeros(len(targets), np.float32), corrects * self.surprise[shared]
 
     def own_negatives(self, rows: Ints, targets: Codes) -> Codes:
         """`[choices, count]`. Where there is none, the chosen item stands in and is not counted."""
@@ -150,7 +151,9 @@ class Contrast(Trainer[Lists]):
         stage, count = self.stage, len(lessons.rows)
         size = min(stage.batch, max(count // LEAST_STEPS, 64))
         rounds = max(round(CHECKS * min(stage.epochs, stage.examples / count)), CHECKS)
-        self.fit(lessons, held if len(held.rows) else None, rounds, size, self.random, title=stage.title)
+        self.fit(
+            lessons, held if len(held.rows) and self.stops_early else None, rounds, size, self.random, title=stage.title
+        )
         if len(held.rows):
             self.slow_down(0.25)
             self.run(held, np.arange(self.size(held)), size)

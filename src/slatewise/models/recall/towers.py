@@ -1,5 +1,7 @@
 """Training the channels that have a request tower. A list of events is read once, for a choice at every moment."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -94,7 +96,8 @@ class Requesting(Contrast):
         sums, lookup = summed(self.table, bags)
         return sums.view(*rows.shape, fields, -1), [lookup]
 
-    def compared(self, lists: Lists, items: Codes, shared: int) -> Compared:
+    def asked(self, lists: Lists, items: Codes) -> tuple[Tensor, Tensor, Tensor, Ints, list[Lookup]]:
+        """`[choices, interests, size]`; the distinct items' fields and vectors; and where `items` are among those."""
         chosen, stage, owners, count = self.chosen, self.stage, owners_of(lists.offsets), len(lists.rows)
         moments, lasts = chosen.moments[lists.rows], lists.rows[lists.offsets[1:] - 1]
         stops = chosen.moments[lasts]
@@ -112,14 +115,18 @@ class Requesting(Contrast):
             history, torch.from_numpy(np.append(reach, 0)[grid]), torch.from_numpy(self.baskets[places]), profile
         )
         cells = torch.from_numpy(owners * grid.shape[1] + places_of(lists.offsets))
-        asking, scored = self.network.requests(seen).flatten(0, 1).index_select(0, cells), found[: len(items)]
+        asking = self.network.requests(seen).flatten(0, 1).index_select(0, cells)
+        return asking, fields, vectors, found[: len(items)], [lookup, *lookups]
+
+    def compared(self, lists: Lists, items: Codes, shared: int) -> Compared:
+        (asking, _, vectors, scored, lookups), count = self.asked(lists, items), len(lists.rows)
         if asking.shape[1] > 1 and not self.network.training:
             scores = torch.stack([against(own, vectors, scored, shared) for own in asking.unbind(dim=1)]).amax(dim=0)
             return Compared(scores, [])
         if asking.shape[1] > 1:  # only the interest nearest to the chosen item learns from it
             nearest = (asking.detach() * vectors.detach()[scored[:count], None]).sum(dim=2).argmax(dim=1)
             asking = asking.flatten(0, 1).index_select(0, torch.arange(count) * asking.shape[1] + nearest)
-        return Compared(against(asking.flatten(1), vectors, scored, shared), [lookup, *lookups])
+        return Compared(against(asking.flatten(1), vectors, scored, shared), lookups)
 
     def stored(self) -> Arrays:
         learned, network = self.catalogue.stored(), self.network
@@ -153,13 +160,13 @@ def _passed_over(past: Past, chosen: Choices, count: int, known: Mask, random: n
     return np.where(lookup(known, items, False) & ~had, items, events.items[:, None])
 
 
-def towers(stage: Tower, past: Past) -> Arrays:
+def towers(stage: Tower, past: Past, kind: Callable[..., Requesting] = Requesting) -> Arrays:
     chosen = Choices.of(stage, past)
     informed = (chosen.moments > chosen.firsts) | bool(stage.profile_fields(past))
     if not (chosen.learning & informed).any():
         return {}
     with seeded(stage.seed):
-        trainer = Requesting(stage, past, chosen)
+        trainer = kind(stage, past, chosen)
         if not trainer.catalogue.known.any():
             return {}
         trainer.learn(*(lists_of(chosen, part & informed, stage.length) for part in (chosen.learning, chosen.held)))
