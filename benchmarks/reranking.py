@@ -81,17 +81,17 @@ def ltr(folder: Path) -> None:
         for fold in (owners % FOLDS == number for number in range(FOLDS)):
             unseen[fold] = ranker(train.where(~fold), settings)(train.where(fold))
         graded, rows = replace(train, labels=train.labels / 4), in_order(test, given, 1_000)
-        lesson = Lesson(graded.where(owners % FOLDS > 0), graded.where(owners % FOLDS == 0), plan, {"grade": 1})
+        lesson = Lesson(graded.where(owners % FOLDS == 1), graded.where(owners % FOLDS == 0), plan, {"grade": 1})
         ordered = FeatureTable(
             test.features.offsets, {}, {name: own[rows] for name, own in test.features.candidate.items()}
         )
         leads = leads_of(ordered.offsets, given[rows])[0]
         for spec in LISTWISE.values():
             stage, figures = build(sw.Arranger, spec), []
+            own = owners % FOLDS > (1 if spec == LISTWISE["prm"] else -1)  # nor may the click model have seen them
+            lists = train.where(own), unseen[own], train.labels[own, 0]
             for seed in range(3):
-                stage = stage.changed(
-                    learned=listwise(stage, replace(lesson, seed=seed), train, unseen, train.labels[:, 0])
-                )
+                stage = stage.changed(learned=listwise(stage, replace(lesson, seed=seed), *lists))
                 figures.append(ndcg(Examples(ordered, test.labels[rows]), leads + stage.outputs(ordered, leads)))
             cells.append(shown(intervals.mean(np.mean(figures, axis=0) - ndcg(test, given)), "+.3f"))
         print(f"| {title} | {shown(intervals.mean(ndcg(test, given)))} | " + " | ".join(cells) + " |", flush=True)

@@ -1,6 +1,7 @@
 """Teaching `prm` and `dlcm`, and what `slateq` shares with them: a pre-trained click model that describes each item."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -94,17 +95,45 @@ class Listing(Trainer[Lists]):
     def size(self, data: Lists) -> int:
         return len(data.chosen)
 
+    def scored(self, data: Lists, lists: Ints) -> tuple[Tensor, Tensor, Tensor]:
+        """`[lists, count]` scores, gains and slots."""
+        rows, real = padded(data.offsets[lists], data.offsets[lists + 1])
+        (items, gains, slots, leads), present = (
+            (torch.from_numpy(own[rows]) for own in data[1:5]),
+            torch.from_numpy(real),
+        )
+        return (leads + self.lists(items, present)).masked_fill(present == 0, networks.ABSENT), gains * present, slots
+
     def losses(self, data: Lists, order: Ints, batch_size: int) -> Iterator[Loss]:
         for lists in runs_of(data.offsets, data.chosen[order], batch_size):
-            rows, real = padded(data.offsets[lists], data.offsets[lists + 1])
-            items, gains, slots, leads = (torch.from_numpy(own[rows]) for own in data[1:5])
-            present = torch.from_numpy(real)
-            scores = leads + self.lists(items, present) + self.effects(slots)
-            yield Loss(self.loss(scores.masked_fill(present == 0, networks.ABSENT), gains * present).mean(), len(lists))
+            scores, gains, slots = self.scored(data, lists)
+            yield Loss(self.loss(scores + self.effects(slots), gains).mean(), len(lists))
 
     def learn(self, stage: Taught, data: Lists, users: Array, random: np.random.Generator) -> None:
         size = batch_size_for(int(lengths_of(data.offsets)[data.chosen].sum()), BATCH)
         self.fit(*data.parted(users), stage.epochs * CHECKS, size, random, title=stage.title)
+
+
+class Reordering(Listing):
+    """It stops by the order that it gives. If it never beats the order that it was given, it keeps that."""
+
+    def measure(self, data: Lists, units: Ints | None = None) -> float:
+        self.network.eval()
+        total = 0.0
+        with torch.no_grad():
+            for lists in runs_of(data.offsets, data.chosen, 8 * BATCH):
+                scores, gains, _ = self.scored(data, lists)
+                discounts = 1 / (2 + torch.arange(gains.shape[1])).log2()
+                found, best = (gains.gather(1, (-by).argsort(dim=1, stable=True)) @ discounts for by in (scores, gains))
+                total += (found / best).sum().item()
+        return -total / len(data.chosen)
+
+    def learn(self, stage: Taught, data: Lists, users: Array, random: np.random.Generator) -> None:
+        held, untaught = data.parted(users)[1] or data, deepcopy(self.network.state_dict())
+        given = self.measure(held)
+        super().learn(stage, data, users, random)
+        if self.measure(held) >= given:
+            self.network.load_state_dict(untaught)
 
 
 def network_of(stage: Listwise, features: int, longest: int) -> nn.Module:
@@ -134,8 +163,8 @@ def listwise(stage: Listwise, pretraining: Lesson, examples: Examples, scores: A
     slots = np.zeros(len(rows), np.int64) if examples.slots is None else examples.slots[rows]
     longest = int(lengths[useful].max())
     with seeded(pretraining.seed) as random:
-        network = network_of(stage, items.shape[1], longest)
-        trainer = Listing(
+        network = networks.Changes(network_of(stage, items.shape[1], longest))
+        trainer = Reordering(
             network, networks.LOSSES[stage.loss if isinstance(stage, Dlcm) else "softmax"], stage.learning_rate
         )
         users = features.request.get("user", np.arange(len(lengths)))

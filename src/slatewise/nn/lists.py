@@ -59,6 +59,18 @@ class Dlcm(nn.Module):
         return self.output(states @ wanted)[:, :, 0]  # type: ignore[no-any-return]
 
 
+class Changes(nn.Module):
+    """What to add to each item's lead, which is its last number. One weight softens or sharpens all the leads,
+    so that the network is not spent on that."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network, self.sharpness = network, nn.Parameter(torch.zeros(()))
+
+    def forward(self, items: Tensor, present: Tensor) -> Tensor:
+        return self.network(items, present) + ((10 * self.sharpness).exp() - 1) * items[:, :, -1]  # type: ignore[no-any-return]
+
+
 def softmax(scores: Tensor, gains: Tensor) -> Tensor:
     """Like the others it gives a number for each list, and takes padding as `ABSENT` scores with no gain."""
     return -(gains * scores.log_softmax(dim=1)).sum(dim=1)

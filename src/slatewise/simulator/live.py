@@ -40,7 +40,7 @@ def play(world: World, shop: Shop, days: int) -> Iterator[Round]:
     request_ids: list[str] = []
 
     def served(minds: Minds, visits: Visits) -> Ints:
-        page, replies = np.full((len(visits), PAGE), NOTHING), shop.pages(_asks(world, visits))
+        page, replies = np.full((len(visits), PAGE), NOTHING), shop.pages(asks_of(world, visits))
         request_ids[:] = [request_id for request_id, _ in replies]
         for row, (_, items) in enumerate(replies):
             if strange := [item for item in items if item not in codes]:
@@ -58,7 +58,7 @@ def play(world: World, shop: Shop, days: int) -> Iterator[Round]:
             yield lived
 
 
-def _asks(world: World, visits: Visits) -> Bodies:
+def asks_of(world: World, visits: Visits) -> Bodies:
     rows = zip(world.people.ids[visits.users].tolist(), visits.queries, visits.tab, visits.place.tolist(), strict=True)
     return [
         {
