@@ -60,7 +60,9 @@ def coverage(off: tuple[str, ...]) -> None:
     theirs = (-scores * np.where(world.goods.is_product[items], 1, 2)).argsort(axis=1, kind="stable")[:, :PAGE]
     truth = chances(np.arange(len(items)), theirs).sum(axis=1).mean()
     limits = Limits(np.zeros(POOL, np.int32), np.zeros((0, POOL), np.int32), *np.zeros((2, 0), np.int64))
-    board = Board(np.arange(POOL), np.full(PAGE, FREE), np.full(PAGE, FREE, np.int32), limits, 0, np.arange(POOL))
+    board = Board(
+        np.arange(POOL), np.full(PAGE, FREE), np.full(PAGE, FREE, np.int32), limits, 0, np.arange(POOL), np.arange(0)
+    )
     placing = Placing(explore=Exploration(share=SHARE, among=POOL))
     drawn, propensities = map(
         np.array, zip(*(placing.drawn(board, None, random)[:2] for _ in range(200_000)), strict=True)

@@ -35,7 +35,7 @@ def full_past(events=None, items=None):
 
 def brief(name, **settings):
     spec = FORMS.get(name, {"use": name})
-    small = {"width": 16, "epochs": 6, "negatives": 32}
+    small = {"width": 16, "sampled": 0, "epochs": 6, "negatives": 32}
     return build(
         sw.Source,
         {

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from channels import brief, teach, without_exports
+from channels import brief, full_past, taught, teach, without_exports
 
 import slatewise as sw
 from slatewise.funnel.feeds import Ask
@@ -98,7 +98,7 @@ def test_a_log_that_cannot_support_an_estimate_is_refused(explored, shop):
     few = trained(explore=0.5)
     few.recommend("u1")
     cases = [
-        (explored, dear, "exploration could have put there"),
+        (explored, dear, "exploration could seldom have put"),
         (explored, later, "would know their clicks"),
         (shop, dear, "none has propensities"),
         (few, trained(), "rewards count as 0"),
@@ -147,3 +147,28 @@ def test_reinforce_prefers_what_is_clicked_when_shown_to_what_is_shown_most(corr
         Lists.singly(lasts), np.append(trainer.targets(lasts), np.arange(3, dtype=np.int32)), 3
     ).scores
     assert past.items.decode(scores[:, 1:].mean(dim=0).argmax()[None].numpy()) == [best]
+
+
+def test_reinforce_deals_draws_among_its_best_until_the_next_event():
+    past, channel = full_past(), taught("reinforce").channel
+    best, mixed, again = (
+        logs.named(past, channel.changed(sampled=share).recall(logs.asking(past, "u1"), 20)) for share in (0, 0.2, 0.2)
+    )
+    assert [item for place, item in enumerate(mixed) if place % 5 != 4] == best[:16]
+    assert (len(set(mixed)), set(mixed) != set(best), mixed) == (20, True, again)
+
+
+def test_a_slot_that_exploration_cannot_reach_counts_as_no_change_and_a_pinned_one_is_refused():
+    def served(**settings):
+        model = Recommender(trained(explore={"share": 0.9, "among": 12, "newest": 0}, **settings).trained, seed=0)
+        feeds = model.answer([Ask(user=f"visitor{number}", k=3) for number in range(3_000)])
+        model.observe_many(
+            {"user": "anyone", "item": pick.item, "request_id": feed.request_id} for feed in feeds for pick in feed
+        )
+        return model
+
+    spaced = served(rules={"spacing": [{"by": "category", "window": 2}]})
+    result = sw.estimate(spaced, spaced, progress=False)
+    assert result["estimates"]["IPS"]["value"]["low"] < 3 < result["estimates"]["IPS"]["value"]["high"]
+    with pytest.raises(sw.InputError, match="in slot 0"):
+        sw.estimate(served(rules={"pins": {0: "i159"}}), trained(), progress=False)

@@ -45,6 +45,8 @@ def test_a_pin_yields_to_filters_and_searches_and_is_shown_only_in_its_slot():
     for options in ({"exclude": ["i159"]}, {"filter": {"category": "red"}}, {"query": "red"}):
         assert "i159" not in items_of(feed := model.recommend("u1", 5, **options))
         assert len(feed) == 5
+    assert len(shop(rules={"pins": {25: plain[0]}}, shortlist=10).recommend("u1", 20)) == 20
+    assert plain[0] not in items_of(shop(rules={"pins": {8: plain[0]}}).recommend("u1", filter={"title": "nothing"}))
     model.update_items([{"item": "i159", "hidden": True}])
     assert items_of(model.recommend("u1", 2)) == plain[1:3]
     assert len(model.recommend("u1", filter={"category": "none"})) == 0
@@ -71,7 +73,10 @@ def test_a_propensity_is_the_chance_of_its_item_in_its_slot(settings):
 
 
 def test_exploration_shows_new_items_but_never_in_a_search_or_a_table():
-    model = shop(explore={"share": 0.3, "among": 10, "newest": 1})
+    untouched = logs.mixed_catalogue().assign(
+        item=lambda rows: rows.item.where(rows.index < 155, "unsold " + rows.item)
+    )
+    model = logs.train(logs.purchases(), untouched, **PLAIN, explore={"share": 0.3, "among": 10, "newest": 1})
     model.update_items([{"item": "launch", "title": "unheard"}])
     feeds = model.answer([Ask(user="u1")] * 400)
     explored = [feed for feed in feeds if "explored" in feed[0].sources]

@@ -33,11 +33,17 @@ def _seeded():
         yield
 
 
-def compared_pages(pages=2_500):
-    """The cheapest item of a page is clicked, and no other."""
+def odd_ones_out(count, random):
+    """`[count, 5]` item numbers: one of its own colour, and then four of another."""
+    colours = random.random((count, 4)).argsort(axis=1)[:, [0, 1, 1, 1, 1]]
+    return 40 * colours + random.random((count, 40)).argsort(axis=1)[:, :5]
+
+
+def compared_pages(pages=4_000):
+    """The odd one out is clicked, which nothing about an item alone can tell."""
+    items = odd_ones_out(pages, np.random.default_rng(0)).ravel()
     rows = logs.impression_rows(pages, size=5).drop(columns="like")
-    price = rows.item.str[1:].astype(int) % 10
-    return rows.assign(click=(price == price.groupby(np.arange(len(rows)) // 5).transform("min")).astype(int))
+    return rows.assign(item=np.char.add("i", items.astype(str)), click=(np.arange(len(items)) % 5 == 0).astype(int))
 
 
 @pytest.fixture(scope="module")
@@ -84,22 +90,17 @@ def test_each_is_saved_and_answers_over_http(every_reranker, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["prm", "dlcm"])
-def test_a_list_wise_network_finds_the_cheapest_of_its_list(name, every_reranker):
-    past, funnel, random = every_reranker.past(), every_reranker.arms().funnels[name], np.random.default_rng(0)
-    given = [
-        [f"i{10 * random.integers(16) + price}" for price in random.permutation(np.arange(low, low + 5))]
-        for low in random.integers(6, size=60)
-    ]
+def test_a_list_wise_network_finds_the_odd_one_out(name, every_reranker):
+    past, funnel = every_reranker.past(), every_reranker.arms().funnels[name]
+    given = np.char.add("i", odd_ones_out(100, np.random.default_rng(1)).astype(str))
     context = logs.asking(past, *["u1"] * len(given))
-    candidates = funnel.described(context, scored(past, *given), True)[0]
+    candidates = funnel.described(context, scored(past, *given.tolist()), True)[0]
     ranked = candidates.scored(funnel.ranker.score(context, candidates)).best(5)
-
-    def first_share(found):
-        return np.mean(found.scores[::5] / found.scores.reshape(-1, 5).sum(axis=1))
-
-    laid = funnel.arrangers[0].lay_out(context, ranked, 5)
-    assert (context.attribute(laid, "price").reshape(-1, 5).argmin(axis=1) == 0).mean() > 0.95
-    assert first_share(laid) > first_share(ranked) + 0.1
+    before, after = (
+        np.mean(past.items.decode(own.items[::5]) == given[:, 0])
+        for own in (ranked, funnel.arrangers[0].lay_out(context, ranked, 5))
+    )
+    assert before < 0.6 < 0.8 < after
 
 
 def test_the_rankers_features_are_read_and_not_worked_out_again(every_reranker, monkeypatch):
@@ -246,6 +247,7 @@ def test_slateq_gives_up_clicks_now_for_users_who_stay():
         ({"rules": {"spacing": [{"by": "seller"}]}}, '"seller"'),
         ({"rules": {"pins": {0: "gone"}}}, 'need the item "gone"'),
         ({"rules": {"pins": {0: "i1", 3: "i1"}}}, "pinned to two slots"),
+        ({"reranker": "mmr,dpp"}, "dpp would undo the work of mmr"),
         ({"explore": 5}, "explore"),
     ],
 )

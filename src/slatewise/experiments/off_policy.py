@@ -31,7 +31,7 @@ FORMAT = 1
 BATCH = 256
 LEAST_SUPPORT = 0.9  # of the other model's slots hold an item that exploration could have put there
 LEAST_REWARDS = 30  # effective ones, for a normal interval to hold
-ASKED = ("user", "query", "context", "filter", "exclude", "k")
+ASKED = ("user", "query", "context", "filter", "value", "exclude", "k")
 
 
 class Slots(NamedTuple):
@@ -60,16 +60,21 @@ def estimate(
         np.arange(len(pages)).repeat([len(page["items"]) for page in pages]),
     )
     scales = np.bincount(found.slots, found.rewards) / np.bincount(found.slots, found.logged).clip(1e-30)
-    decisions = Decisions(
-        owners,
-        found.slots,
-        found.rewards,
-        found.same / found.propensities,
-        *(scales[found.slots] * own for own in found[-2:]),
+    # A slot whose item exploration could not have shown counts as it was served, and so as no change.
+    weights = np.where(found.supported, found.same / found.propensities, 1)
+    predicted, expected = (scales[found.slots] * own * found.supported for own in (found.logged, found.theirs))
+    decisions, counts = (
+        Decisions(owners, found.slots, found.rewards, weights, predicted, expected),
+        np.bincount(found.slots),
     )
+    for slot in np.flatnonzero((np.bincount(found.slots, found.supported) < counts / 2) & (counts > len(pages) / 2)):
+        cause = f"exploration could seldom have put the other model's item in slot {slot}"
+        raise InputError(
+            f"The log cannot support an estimate: {cause}. Keep the pins, raise among, or run an A/B test."
+        )
     users = np.unique([page.get("user", page["request_id"]) for page in pages], return_inverse=True)[1]
     about = {"format": FORMAT, "simulated": served.journal.holds(f"={MARK}"), "value": replay.ranker.goal}
-    return about | judged(decisions, users, float(found.supported.mean()))
+    return about | judged(decisions, users, float(found.supported.sum() / (len(owners) + replay.beyond)))
 
 
 def judged(decisions: Decisions, users: Array, support: float) -> dict[str, Any]:
@@ -99,9 +104,8 @@ def _pages(served: Recommender, other: Recommender, days: float) -> list[Page]:
             "No page was served while exploring, so none has propensities. Train with --explore 0.05, and serve."
         )
     since = max(page["as_of"] for page in pages) - days * DAY
-    if not (
-        pages := [page for page in pages if page["as_of"] >= max(since, other.past.trained_until * other.past.timed)]
-    ):
+    pages = [page for page in pages if page["as_of"] >= max(since, other.past.trained_until * other.past.timed)]
+    if not pages or (not other.past.timed and len(other.past.events.base) > len(served.past.events.base)):
         raise InputError(
             "The other model's log covers these pages, so it would know their clicks. Train it on an earlier one."
         )
@@ -122,11 +126,16 @@ def _batches(pages: Sequence[Page], positions: Array, entries: Sequence[Entry]) 
             start, active = row, set()
 
 
+def _bit(bits: str, place: int) -> bool:
+    return bool(bytes.fromhex(bits)[place // 8] & 128 >> place % 8)
+
+
 class Replay:
     """The other model, taken through the live log."""
 
     def __init__(self, other: Recommender, value: Value | None, entries: Sequence[Entry]) -> None:
         self.funnel, self.past, self.entries, self.read = other.funnel, other.trained.past(), entries, 0
+        self.beyond = 0  # slots that it fills after the served page has ended
         if not (ranker := other.funnel.ranker):
             raise InputError(
                 "The other model had too little to validate on, so it has no labels to value. Train it on a longer log."
@@ -146,7 +155,7 @@ class Replay:
         apply(self.past, still_news(self.past, list(self.entries[self.read : seen])))
         self.read, alike = seen, defaultdict(list)
         for row, page in enumerate(pages):
-            alike[page["k"], repr(page.get("filter"))].append(row)
+            alike[page["k"], repr((page.get("filter"), page.get("value")))].append(row)
         parts = [self._slots([pages[row] for row in rows]) for rows in alike.values()]
         owners = np.concatenate(
             [np.repeat(rows, [len(pages[row]["items"]) for row in rows]) for rows in alike.values()]
@@ -156,10 +165,10 @@ class Replay:
     def _slots(self, pages: list[Page]) -> Slots:
         past, asks = self.past, [Ask(**{name: page[name] for name in ASKED if name in page}) for page in pages]
         context = context_of(asks, self.funnel, past, "", int(self.random.integers(2**62)), served=False)[0]
-        theirs = filtered(self.funnel, asks[0].filter or {}).run(context, asks[0].k)
-        ours, pools = (
-            Candidates(*Sparse.from_rows([past.items.codes(items(page)) for page in pages]))
-            for items in (lambda page: [pick["item"] for pick in page["items"]], lambda page: page["pool"])
+        funnel = self.funnel.revalued(asks[0].value, past) if asks[0].value and self.funnel.ranks else self.funnel
+        theirs = filtered(funnel, asks[0].filter or {}).run(context, asks[0].k)
+        ours = Candidates(
+            *Sparse.from_rows([past.items.codes(pick["item"] for pick in page["items"]) for page in pages])
         )
         there = ours.places < theirs.lengths[ours.owners]
         rivals = Candidates(
@@ -170,9 +179,12 @@ class Replay:
             ours.scores,
         )
         picks, same = [(page, pick) for page in pages for pick in page["items"]], (ours.items == rivals.items) & there
-        typed = np.array([page.get("typed", False) for page, _ in picks]) & (
-            context.types(ours) != context.types(rivals)
-        )
+        names = [past.items.names[item] if item >= 0 else "" for item in rivals.items.tolist()]
+        self.beyond += int((theirs.lengths - ours.lengths).clip(0).sum())
+        reached = [
+            item in page["pool"] and _bit(reach, page["pool"].index(item))
+            for (page, reach), item in zip(((page, own) for page in pages for own in page["reach"]), names, strict=True)
+        ]
         nothing = np.zeros(len(self.ranker.value))
         labels = np.array(
             [self.outcomes.get((page["request_id"], pick["item"]), nothing) for page, pick in picks], np.float32
@@ -190,7 +202,7 @@ class Replay:
         return Slots(
             ours.places,
             same,
-            same | ~there | (rivals.among(pools.sparse) & ~typed),
+            ~there | np.array(reached),
             np.array([pick["propensity"] for _, pick in picks]),
             worth(ours, labels) * labels.any(axis=1),
             both[first],

@@ -92,15 +92,9 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
     details: list[dict[str, Any]] = [
         {"mixed": own} for own in mixed.tolist()
     ]  # whether there were types to choose among
-    if trace.pools and "propensity" in shown.columns:
-        typed = bool(funnel.layout and funnel.layout.binds)
-        for ask, logged, pool in zip(
-            asks, details, np.split(trace.pools.items, trace.pools.offsets[1:-1]), strict=True
-        ):
-            logged |= ask.model_dump(include={"k", "exclude"}, exclude_none=True) | {
-                "pool": past.items.decode(pool),
-                "typed": typed,
-            }
+    for ask, logged, draw in zip(asks, details, trace.draws, strict=False):
+        logged |= ask.model_dump(include={"k", "exclude"}, exclude_none=True) | {"pool": past.items.decode(draw.pool)}
+        logged["reach"] = [bits.tobytes().hex() for bits in np.packbits(draw.reach, axis=1)]  # by slot, over the pool
     return Answers(feeds, details, trace.failed)
 
 

@@ -132,6 +132,7 @@ class SlateQ(Taught):
     name = "slateq"
     needs: ClassVar[tuple[str, ...]] = ("impressions", "time")
     paper = "Ie et al., 2019"
+    rescores = True
 
     discount: float = Field(0.9, ge=0, le=0.999, description="What a reward a day later is worth; 0 is myopic.")
     learning: Literal["sarsa", "q-learning"] = "sarsa"
@@ -142,7 +143,15 @@ class SlateQ(Taught):
         return None if usable else "a log of impressions, with times"
 
     def priorities(self, context: Context, head: Candidates, k: int) -> Array:
-        logits, values, passing = self.judged(context, head).astype(np.float64).T
-        return slate_priorities(
-            head.offsets, np.exp(logits.clip(-30, 30)), values.copy(), passing.copy(), k, self.slates
-        )[0]
+        """They are spread over the range of the scores that it was given, for the stages that follow."""
+        logits, values, passing = map(np.ascontiguousarray, self.judged(context, head).astype(np.float64).T)
+        found = slate_priorities(head.offsets, np.exp(logits.clip(-30, 30)), values, passing, k, self.slates)[0]
+        return np.concatenate(
+            [
+                np.interp(own, [own.min(), own.max()], [scores.min(), scores.max() + 1e-6])
+                for own, scores in zip(
+                    *(np.split(column, head.offsets[1:-1]) for column in (found, head.scores)), strict=True
+                )
+                if len(own)
+            ]
+        )

@@ -78,7 +78,8 @@ class Funnel:
     def run(self, context: Context, k: int, trace: Trace | None = None) -> Candidates:
         """Up to `k` items for each request, in the order to show them."""
         trace = trace or Trace()
-        candidates = self.shortlisted(context, k, trace)
+        spare = len(self.placing.rules.pins) if self.placing else 0  # an item that is pinned later is held back
+        candidates = self.shortlisted(context, k + spare, trace)
         if self.ranker and self.ranks:
             with trace.step(self.ranker.title):
                 candidates = self._ranked(self.ranker, context, candidates, trace.searched)
@@ -103,12 +104,15 @@ class Funnel:
     def _placed(
         self, placing: Placing, context: Context, page: Candidates, ordered: Candidates, k: int, trace: Trace
     ) -> Candidates:
-        for mark, extras in placing.extras(context, k).items():
+        def admitted(extras: Candidates) -> Candidates:
             for rule in (*ALWAYS_ON, *self.filters):
                 extras = extras.where(calls.kept(rule, context, extras))
+            return extras
+
+        for mark, extras in placing.extras(context, k, admitted).items():
             ordered = ordered.followed_by(extras)
             ordered = ordered.scored({f"{mark} rank": np.where(ordered.among(extras.sparse), 1, np.nan)})
-        page, trace.pools = placing.placed(context, page, ordered, k, self.layout)
+        page, trace.draws = placing.placed(context, page, ordered, k, self.layout)
         return page
 
     def try_out(self, past: Past) -> None:

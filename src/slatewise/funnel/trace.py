@@ -10,6 +10,7 @@ import numpy as np
 
 from slatewise.core.arrays import Mask
 from slatewise.core.candidates import Candidates
+from slatewise.page.placing import Drawn
 
 log = logging.getLogger("slatewise")
 
@@ -22,7 +23,7 @@ class Trace:
     dropped: dict[str, Mask] = field(default_factory=dict)  # by filter, over the recalled candidates
     searched: Mask = field(default_factory=lambda: np.zeros(0, np.bool_))  # requests answered as searches
     partial: Mask = field(default_factory=lambda: np.zeros(0, np.bool_))  # searches that matched only some words
-    pools: Candidates | None = None  # the items that exploration drew each page from
+    draws: list[Drawn] = field(default_factory=list)  # of each page, where exploration is on
     seconds: dict[str, float] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
 

@@ -1,16 +1,17 @@
 """The last word on a page: pinned items, limits within a window, and exploration. Slots keep a layout's types."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from slatewise.core.arrays import Codes, Doubles, Ints, as_codes, lookup
+from slatewise.core.arrays import Codes, Doubles, Ints, Mask, as_codes, lookup
 from slatewise.core.candidates import COMPLETE, Candidates
 from slatewise.core.errors import unknown
 from slatewise.core.ragged import Sparse, offsets_of
 from slatewise.core.settings import Exploration, Rules
 from slatewise.core.stages import Stage
+from slatewise.core.units import NEVER
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.features.updates import spelled
@@ -18,6 +19,8 @@ from slatewise.page.layout import Layout
 from slatewise.page.spacing import FREE, Limits, filled, turns
 
 PINNED, NEW, EXPLORED = MARKS = "pinned", "new", "explored"  # which stand among a pick's sources
+LONGEST_EXPLORED = 100  # page, since the work grows with the cube of its length
+NEWEST = 200  # items, among which those that the filters admit are looked for
 
 
 class Board(NamedTuple):
@@ -29,6 +32,15 @@ class Board(NamedTuple):
     limits: Limits
     first: int  # of this page's slots
     pool: Ints  # the rows that exploration draws from, beside those of the usual page
+    partial: Ints  # the rows that match only part of a query, if others match all of it
+
+
+class Drawn(NamedTuple):
+    rows: Ints
+    propensities: Doubles
+    explored: bool
+    pool: Ints  # rows
+    reach: Mask  # [slots, pool]: which could have stood where
 
 
 class Placing(Stage):
@@ -44,9 +56,9 @@ class Placing(Stage):
         missing = [item for item in self.rules.pins.values() if past.items.code(item) < 0]
         return f'the item "{missing[0]}" in the log or the item table, to pin it' if missing else None
 
-    def explores(self, context: Context) -> bool:
+    def explores(self, context: Context, k: int) -> bool:
         """What is not logged could teach nothing."""
-        return context.requests.served and self.explore.share > 0
+        return context.requests.served and self.explore.share > 0 and k <= LONGEST_EXPLORED
 
     def _pinned(self, context: Context, k: int) -> Codes:
         """`[requests, k]` items. A search has none."""
@@ -55,18 +67,19 @@ class Placing(Stage):
             pinned[(slots == slot) & ~context.searching[:, None]] = context.past.items.code(item)
         return pinned
 
-    def extras(self, context: Context, k: int) -> dict[str, Candidates]:
-        """What a feed may show though no channel found it, by its mark. The filters have yet to pass it."""
+    def extras(self, context: Context, k: int, admitted: Callable[[Candidates], Candidates]) -> dict[str, Candidates]:
+        """What a feed may show though no channel found it, by its mark."""
         past, found = context.past, {}
         if self.rules.pins:
             pinned = self._pinned(context, k)
-            found[PINNED] = Sparse.of(offsets_of((pinned >= 0).sum(axis=1)), pinned[pinned >= 0])
-        if self.explores(context) and self.explore.newest and past.timed:
+            found[PINNED] = admitted(Candidates(*Sparse.of(offsets_of((pinned >= 0).sum(axis=1)), pinned[pinned >= 0])))
+        if self.explores(context, k) and self.explore.newest and past.timed:
             if "newest" not in past.memos:
-                past.memos["newest"] = (-past.debuts).argsort(kind="stable")[:1_000]
-            newest = Sparse.from_rows([past.memos["newest"][: self.explore.newest]])
-            found[NEW] = newest.rows(np.where(context.searching, -1, 0))
-        return {name: Candidates(*lists) for name, lists in found.items()}
+                dated = np.flatnonzero(past.debuts < NEVER)
+                past.memos["newest"] = Sparse.from_rows([dated[(-past.debuts[dated]).argsort(kind="stable")[:NEWEST]]])
+            newest = admitted(Candidates(*past.memos["newest"].rows(np.where(context.searching, -1, 0))))
+            found[NEW] = newest.where(newest.places < self.explore.newest)
+        return found
 
     def boards(self, context: Context, page: Candidates, ranked: Candidates, k: int) -> Iterator[Board]:
         past, spacing, pinned = context.past, self.rules.spacing, self._pinned(context, k)
@@ -92,49 +105,46 @@ class Placing(Stage):
             order = np.flatnonzero(~held[own])
             able = order[complete[own][order] >= complete[own][order].max(initial=False)]
             limits = Limits(types[both], np.ascontiguousarray(values[:, both]), mosts, windows)
+            pool = np.append(able[: self.explore.among], able[new[own][able]])
             yield Board(
-                order, given, wanted, limits, len(before), np.append(able[: self.explore.among], able[new[own][able]])
+                order, given, wanted, limits, len(before), pool, order[~complete[own][order] & complete[own].any()]
             )
 
-    def drawn(
-        self, board: Board, layout: Layout | None, random: np.random.Generator | None
-    ) -> tuple[Ints, Doubles, Ints, bool]:
-        """The page's rows and their propensities, the pool, and whether it explored."""
-        free = np.full_like(board.wanted, FREE)
+    def drawn(self, board: Board, layout: Layout | None, random: np.random.Generator | None) -> Drawn:
+        """A page that holds both complete and partial matches keeps its order."""
+        free, share = np.full_like(board.wanted, FREE), self.explore.share
         usual = chosen = filled(board.order, board.given, board.wanted if layout else free, board.limits)
-        chances, pool, explored = np.ones(len(usual)), usual[:0], False
-        if random and len(board.order):
+        others, explored = usual[None], False
+        if random and len(board.order) and not (len(board.partial) and np.isin(usual, board.partial).any()):
             pool = np.union1d(usual[(board.given == FREE) & (usual != FREE)], board.pool)
             wanted = board.wanted if layout and layout.binds else free
             others = turns(random.permutation(pool), board.order, board.given, wanted, board.limits)
-            if explored := random.random() < self.explore.share:
+            if explored := random.random() < share:
                 chosen = others[random.integers(len(others))]
-            chances = (1 - self.explore.share) * (chosen == usual) + self.explore.share * (others == chosen).mean(
-                axis=0
-            )
-        slots = board.first + np.flatnonzero(chosen[board.first :] != FREE)
-        return chosen[slots], chances[slots], pool, explored
+        chances = (1 - share) * (chosen == usual) + share * (others == chosen).mean(axis=0)
+        stranded = (board.given != FREE) & ((chosen == FREE).cumsum() > 0)  # a pin beyond the page's end
+        slots = board.first + np.flatnonzero(((chosen != FREE) & ~stranded)[board.first :])
+        reach = np.zeros((len(usual), len(board.limits.types) + 1), np.bool_)
+        reach[np.arange(len(usual)), others] = reach[np.arange(len(usual)), usual if share < 1 else chosen] = True
+        pool = np.flatnonzero(reach[slots, :-1].any(axis=0))
+        return Drawn(chosen[slots], chances[slots], explored, pool, reach[slots][:, pool])
 
     def placed(
         self, context: Context, page: Candidates, ranked: Candidates, k: int, layout: Layout | None
-    ) -> tuple[Candidates, Candidates]:
-        """The final page, and the items that exploration drew from. `ranked` ends with the extras."""
-        random = context.random if self.explores(context) else None
-        rows, chances, pools, explored = zip(
-            *(self.drawn(own, layout, random) for own in self.boards(context, page, ranked, k)), strict=True
-        )
-
-        def taken(lists: tuple[Ints, ...]) -> Candidates:
-            lengths = np.array([len(own) for own in lists], np.int64)
-            return ranked.take(offsets_of(lengths), np.concatenate(lists) + ranked.offsets[:-1].repeat(lengths))
-
-        final, columns = taken(rows), dict[str, Doubles]()
+    ) -> tuple[Candidates, list[Drawn]]:
+        """The final page; and if it explores, each draw with items for its pool. `ranked` ends with the extras."""
+        random = context.random if self.explores(context, k) else None
+        draws = [self.drawn(board, layout, random) for board in self.boards(context, page, ranked, k)]
+        (rows, chances, explored, *_), starts = zip(*draws, strict=True), ranked.offsets[:-1]
+        lengths = np.array([len(own) for own in rows], np.int64)
+        final, columns = ranked.take(offsets_of(lengths), np.concatenate(rows) + starts.repeat(lengths)), {}
         drawn = np.array(explored)[final.owners]
         if layout and "probability" in page.columns:
             laid = (final.places < page.lengths[final.owners]) & (layout.binds | ~drawn)
-            columns["probability"] = lookup(
-                page.columns["probability"], np.where(laid, page.offsets[final.owners] + final.places, -1), 1
-            )
-        if random:
-            columns |= {"propensity": np.concatenate(chances), f"{EXPLORED} rank": np.where(drawn, 1, np.nan)}
-        return final.scored(columns), taken(pools)
+            slots = np.where(laid, page.offsets[final.owners] + final.places, -1)
+            columns["probability"] = lookup(page.columns["probability"], slots, 1)
+        if not random:
+            return final.scored(columns), []
+        columns |= {"propensity": np.concatenate(chances), f"{EXPLORED} rank": np.where(drawn, 1, np.nan)}
+        pools = [own._replace(pool=ranked.items[start + own.pool]) for own, start in zip(draws, starts, strict=True)]
+        return final.scored(columns), pools

@@ -19,9 +19,9 @@ class Limits(NamedTuple):
 @compiled
 def _fits(row: int, page: Ints, slot: int, limits: Limits) -> bool:
     """In every window that takes in the slot, since a later one may hold a pin."""
-    for rule in np.flatnonzero(limits.values[:, row] >= 0):
+    for rule in range(len(limits.mosts)):
         values, window = limits.values[rule], limits.windows[rule]
-        for start in range(max(slot - window + 1, 0), slot + 1):
+        for start in range(max(slot - window + 1, 0), slot + 1 if values[row] >= 0 else 0):
             alike = 0
             for other in page[start : start + window]:
                 alike += other != FREE and values[other] == values[row]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from slatewise.data.names import DEFAULT_ACTION, Meaning, is_measure, meaning
 from slatewise.features.past import Past
 from slatewise.features.repeats import repeated
 from slatewise.funnel.gathering import FALLBACK
-from slatewise.funnel.listwise import Taught
+from slatewise.funnel.listwise import SlateQ, Taught
 from slatewise.funnel.runner import Funnel
+from slatewise.page.composer import Reranker
+from slatewise.page.diversity import Diverse
 from slatewise.page.fixed import ANY, Fixed
 from slatewise.page.layout import Layout
 from slatewise.page.placing import Placing
@@ -126,6 +129,10 @@ def assemble(
     arrangers = [build(Arranger, spec) for spec in settings.reranker if spec != NONE]
     for misplaced in (arranger for arranger in arrangers if isinstance(arranger, Layout)):
         raise InputError(f"{misplaced.title} is a layout. Name it with --layout, not as the reranker.")
+    for first, second in combinations(arrangers, 2):
+        if isinstance(second, SlateQ) or (isinstance(first, Diverse) and isinstance(second, Reranker)):
+            mend = "Name slateq first, and one of mmr and dpp last"
+            raise InputError(f"{second.title} would undo the work of {first.title}. {mend}.")
     for learning in (own for own in arrangers if isinstance(own, Taught) and settings.ranker == NONE):
         raise InputError(f"{learning.title} reorders a ranker's lists. Name a ranker too, or drop it.")
     arrangers += [build(Arranger if ":" in layout["use"] else Layout, layout)] if layout != NONE else []

@@ -69,6 +69,7 @@ def _episodes(study: Study, stage: SlateQ, lesson: Lesson, ranker: Ranker, final
     offered = own = Candidates(*pages.items.sparse)
     if explores:
         rivals = own.of_requests(_like_pages(pages, random))
+        rivals = rivals.where(past.on_offer(rivals.items, pages.requests.times[rivals.owners]))
         offered = Candidates(*own.sparse.beside(rivals.where(~rivals.among(own.sparse)).sparse))
 
     def features_of(some: Ints) -> FeatureTable:

@@ -22,7 +22,7 @@ class Reinforce(Sequence):
 
     attributes: list[str] | None = Field(None, description="The item columns that it reads; by default, the first few.")
     loss: Literal["softmax"] = "softmax"
-    epochs: int = Field(8, ge=1, description="With impressions, all are run.")
+    epochs: int = Field(8, ge=1, description="The most. With impressions it does not stop early.")
     length: int = Field(20, ge=1, le=500, description="How many of a user's latest events it reads.")
     discount: float = Field(0.9, ge=0, le=0.999, description="What a reward a day later is worth.")
     correction: bool = Field(True, description="Weigh each choice by the policy's chance over the log's.")
@@ -35,8 +35,14 @@ class Reinforce(Sequence):
         if not (drawn := int(self.sampled * k)):
             return super().recall(context, k)
         found, times = super().recall(context, DEEPER * k), context.recent(1)
-        lots = np.ones((len(context), DEEPER * k))
+        lots = np.ones((len(context), DEEPER * k), np.float32)
         for request, time in zip(times.owners.tolist(), times["time"].tolist(), strict=True):
             lots[request] = np.random.default_rng([abs(time), context.requests.users[request]]).gumbel(size=DEEPER * k)
-        noisy = np.where(found.places < k - drawn, np.inf, found.scores + lots[found.owners, found.places])
-        return found.best(k, by=noisy).best(k)
+        rest = found.places >= k - drawn
+        picked = found.where(rest).best(drawn, by=(found.scores + lots[found.owners, found.places])[rest])
+        both = Candidates(*found.where(~rest).sparse.beside(picked.sparse))
+        ranks = np.where(
+            both.places < k - drawn, both.places, (both.places - k + drawn + 1) * (k - drawn) / drawn - 0.5
+        )
+        # Those drawn are dealt evenly among the rest, or the next cut would drop them all.
+        return Candidates(both.offsets, both.items[np.lexsort([ranks, both.owners])], both.best(k).scores)
