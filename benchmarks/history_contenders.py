@@ -39,10 +39,8 @@ def deepctr_torch(name, mode, stored):
     from deepctr_torch import models
     from deepctr_torch.inputs import SparseFeat, VarLenSparseFeat
 
-    sizes, length = (
-        {"item": int(stored["items"]) + 1, "category": int(stored["categories"]) + 1},
-        stored["histories"].shape[1],
-    )
+    sizes = {"item": int(stored["items"]) + 1, "category": int(stored["categories"]) + 1}
+    length = stored["histories"].shape[1]
     columns = [SparseFeat(field, size, WIDTH) for field, size in sizes.items()] + [
         VarLenSparseFeat(SparseFeat(prefix + field, size, WIDTH, embedding_name=field), length, length_name="length")
         for prefix in ["hist_", "neg_hist_"][: 1 + (name == "dien")]

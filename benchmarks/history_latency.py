@@ -30,10 +30,8 @@ RANKERS["sim, soft"] = {"use": "sim", "search": "soft"}
 def data(clicks_only: bool) -> sw.Dataset:
     """Random pages of one category each. A user for each length has that many clicks, and some pages."""
     random = np.random.default_rng(0)
-    users, times = (
-        random.choice([*LENGTHS, *range(1_000_000, 1_000_000 + USERS)], PAGES),
-        random.integers(SPAN, size=PAGES),
-    )
+    users = random.choice([*LENGTHS, *range(1_000_000, 1_000_000 + USERS)], PAGES)
+    times = random.integers(SPAN, size=PAGES)
     items = random.integers(CATEGORIES, size=(PAGES, 1)) + CATEGORIES * random.integers(
         ITEMS // CATEGORIES, size=(PAGES, SIZE)
     )

@@ -72,10 +72,8 @@ def coverage(off: tuple[str, ...]) -> None:
         sample = [by_user[user] for user in random.integers(len(by_user), size=len(by_user))]
         rows, units = np.concatenate(sample), np.arange(len(sample)).repeat(list(map(len, sample)))
         lots = random.integers(len(drawn), size=len(rows))
-        clicks, weights = (
-            random.random((len(rows), PAGE)) < chances(rows, drawn[lots]),
-            (drawn[lots] == theirs[rows]) / propensities[lots],
-        )
+        clicks = random.random((len(rows), PAGE)) < chances(rows, drawn[lots])
+        weights = (drawn[lots] == theirs[rows]) / propensities[lots]
         ours, others = (np.take_along_axis(scores[rows], own, axis=1) for own in (drawn[lots], theirs[rows]))
         scales = clicks.sum(axis=0) / ours.sum(axis=0)
         columns = *np.indices(clicks.shape), clicks.astype(float), weights, scales * ours, scales * others

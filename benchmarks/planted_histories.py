@@ -102,10 +102,8 @@ def led_back() -> tuple:
 
 def looks() -> tuple:
     """An item that looks like one of the user's three clicks. There are 150 looks, and only images show them."""
-    history, images = (
-        items(3),
-        random.standard_normal((150, 32))[NUMBERS % 150] + random.standard_normal((ITEMS, 32)) / 3,
-    )
+    history = items(3)
+    images = random.standard_normal((150, 32))[NUMBERS % 150] + random.standard_normal((ITEMS, 32)) / 3
     page = half_from(within(history % 150, 150), items(PAGE))
     catalogue = {"image_embedding": [" ".join(map(str, own)) for own in images]}
     return history, {}, catalogue, page, among(page % 150, history % 150)
@@ -144,11 +142,9 @@ def lessons(world) -> list[tuple[Lesson, Examples]]:
     past = past_of(sw.load(pd.DataFrame({name: own.ravel() for name, own in columns.items()}), table))
     asking, times = past.users.codes(map(str, range(USERS))), (START + TURN * np.arange(1, USERS + 1) - 1) * 1_000_000
     asked = Asked(past, asking, times, np.full(USERS, -1), past.items.codes(map(str, page.ravel())))
-    features, tenths, made = (
-        FeatureTable(PAGE * np.arange(USERS + 1), {}, {}, asked=asked),
-        np.arange(page.size) * 10 // page.size,
-        [],
-    )
+    features = FeatureTable(PAGE * np.arange(USERS + 1), {}, {}, asked=asked)
+    tenths = np.arange(page.size) * 10 // page.size
+    made = []
     for labels in (clicks, random.permuted(clicks)):
         examples = Examples(features, labels.reshape(-1, 1).astype(np.float32))
         plan = FeaturePlan.of(past, ["click"], True, [])

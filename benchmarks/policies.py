@@ -43,10 +43,8 @@ def played(plan: Blueprint) -> dict[str, np.ndarray]:
     """By arm, each user's return and pages."""
     settings = {"recall": "popular,item-cf,query", "layout": "none", "value": {"click": 1, "cart": 0, "purchase": 5}}
     experiment = {"name": "policies", "arms": ARMS}
-    trained, totals = (
-        sw.train(logged(plan)[1], effort="quick", progress=False, experiment=experiment, **settings).trained,
-        {},
-    )
+    trained = sw.train(logged(plan)[1], effort="quick", progress=False, experiment=experiment, **settings).trained
+    totals = {}
     for title, funnel in trained.arms().funnels.items():
         model, totals[title] = Recommender(trained, seed=0), np.zeros((2, plan.users))
         model.funnel, model.arms = funnel, Arms()

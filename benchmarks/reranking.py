@@ -61,10 +61,8 @@ def ndcg(examples: Examples, scores: np.ndarray) -> np.ndarray:
 def ltr(folder: Path) -> None:
     """The re-rankers learn from lists that a ranker ordered without having seen them."""
     train, test = (read_lists(folder / f"rank.{part}") for part in ("train", "test"))
-    owners, unused = (
-        owners_of(train.features.offsets),
-        ("recall", "actions", "item_attributes", "user_attributes", "scene", "groups", "amounts", "settings"),
-    )
+    owners = owners_of(train.features.offsets)
+    unused = ("recall", "actions", "item_attributes", "user_attributes", "scene", "groups", "amounts", "settings")
     plan = FeaturePlan(impressions=True, valued=False, history=1, rows=True, **dict.fromkeys(unused, ()))
 
     def ranker(examples: Examples, settings: dict):

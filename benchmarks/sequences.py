@@ -1,9 +1,10 @@
 """The sequence channels under the papers' protocol, and SASRec's speed beside RecTools.
 
     .venv/bin/python benchmarks/sequences.py beauty FOLDER [NAME ...]
+    .venv/bin/python benchmarks/sequences.py next FOLDER NAME ...    any channels, on a million examples
     .venv/bin/python benchmarks/sequences.py speed FOLDER
 
-FOLDER holds the referee's task of that name, or for `speed` its ml-1m. Each user's last item is the test, and all
+FOLDER holds the referee's task of that name, or else its ml-1m. Each user's last item is the test, and all
 items but the user's own are ranked. On Beauty the item before it is not trained on, though it is in the history.
 """
 
@@ -69,11 +70,23 @@ def beauty(folder: Path, names: list[str]) -> None:
         print(f"| {title} | {hits:.4f} | {ndcg:.4f} ± {1.96 * error:.4f} | {seconds:.0f} |", flush=True)
 
 
+def last_held_out(folder: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
+    events = in_order(pl.read_csv(folder / "events.csv", infer_schema=False)).filter(pl.len().over("user") >= 3)
+    return events.filter(~IS_LAST), events.filter(IS_LAST)
+
+
+def next_item(folder: Path, names: list[str]) -> None:
+    train, truth = last_held_out(folder)
+    past = past_of(sw.load(train, folder / "items.csv"))
+    for name in ("popular", *names):
+        own = {"half_life_days": 0} if name == "popular" else {} if name == "kg-expand" else {"examples": 1_000_000}
+        _, ndcg, error = figures(build(sw.Source, {"use": name} | own).fitted(past), past, truth)
+        print(f"| {name} | {ndcg:.3f} ± {1.96 * error:.3f} |", flush=True)
+
+
 def speed(folder: Path) -> None:
     """Ours is the whole of `fit`: reading the log's histories, early stopping, and the export."""
-    events = in_order(pl.read_csv(folder / "events.csv", infer_schema=False))
-    events = events.filter(pl.len().over("user") >= 3)
-    train, truth = events.filter(~IS_LAST), events.filter(IS_LAST)
+    train, truth = last_held_out(folder)
     past, curves = past_of(sw.load(train)), {}
     build(sw.Source, {"use": "sasrec", "examples": 5_000}).fit(past)  # as the peer's imports, compiling is not timed
 
@@ -111,11 +124,14 @@ def speed(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("board", choices=["beauty", "speed"])
+    parser.add_argument("board", choices=["beauty", "next", "speed"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*")
     given = parser.parse_args()
-    beauty(given.folder, given.names) if given.board == "beauty" else speed(given.folder)
+    if given.board == "speed":
+        speed(given.folder)
+    else:
+        {"beauty": beauty, "next": next_item}[given.board](given.folder, given.names)
 
 
 if __name__ == "__main__":

@@ -87,11 +87,9 @@ def test_dins_compiled_attention_and_its_gradients_equal_the_equations(training)
     moments = (sums.mean(0), sums.var(0, correction=0)) if training else (unit.dice.mean, unit.dice.variance)
     weights = dice(sums, unit.dice.alpha, *moments) @ unit.output[:-1] + unit.output[-1]
     slow = torch.zeros(6, SIZE).index_add(0, torch.tensor([c for c, _ in pairs]), weights[:, None] * keys)
-    fast, pull, leaves = (
-        unit(events, PRESENT, targets, OWNERS, GRID),
-        torch.randn(6, SIZE),
-        [events, targets, *unit.parameters()],
-    )
+    fast = unit(events, PRESENT, targets, OWNERS, GRID)
+    pull = torch.randn(6, SIZE)
+    leaves = [events, targets, *unit.parameters()]
     assert_close(fast, slow, atol=2e-4, rtol=1e-4)
     assert_close(*(torch.autograd.grad((own * pull).sum(), leaves) for own in (fast, slow)), atol=1e-3, rtol=1e-3)
     assert_close((unit.dice.mean, unit.dice.variance), moments)
@@ -176,11 +174,9 @@ def test_mimns_step_follows_its_equations():
 def test_mimns_regulariser_evens_out_the_use_of_its_slots():
     encoder, (inputs, recalled) = stirred(mimn.Mimn(SHAPE, 2, 3, 1, 1)), given()
     recalled |= {f"memory_{part}": recalled[f"recent_{part}"] for part in ("events", "present")}
-    recalled["memory_state"], optimiser, losses = (
-        torch.zeros(3, sum(encoder.parts)),
-        torch.optim.Adam(encoder.transfer.parameters(), 0.2),
-        [],
-    )
+    recalled["memory_state"] = torch.zeros(3, sum(encoder.parts))
+    optimiser = torch.optim.Adam(encoder.transfer.parameters(), 0.2)
+    losses = []
     for _ in range(30):
         interests(encoder, inputs, recalled)
         losses.append(encoder.side_loss(None))
@@ -199,11 +195,9 @@ def test_trans2d_equals_its_three_scores_under_one_softmax():
             (torch.einsum("ijd,jde->ije", rows, layer.weight) + layer.bias).chunk(2, dim=2)[head]
             for layer in (encoder.queries, encoder.keys, encoder.values)
         )
-        cells, by_event, by_attribute = (
-            k @ q[-1, ours],
-            (k * q[-1]).sum(dim=(1, 2)),
-            (k * q[:, ours, None]).sum(dim=(0, 2)),
-        )
+        cells = k @ q[-1, ours]
+        by_event = (k * q[-1]).sum(dim=(1, 2))
+        by_attribute = (k * q[:, ours, None]).sum(dim=(0, 2))
         scores = encoder.alphas[0] * cells + encoder.alphas[1] * by_event[:, None] + encoder.alphas[2] * by_attribute
         assert_close(
             read[request, head, candidate, ours],
@@ -247,10 +241,8 @@ def test_of_two_top_triangles_with_the_same_keywords_only_one_is_chosen():
 
 def test_the_greedy_choice_is_the_one_that_most_raises_the_determinant():
     random = np.random.default_rng(0)
-    words, corners = (
-        [random.choice(12, 2, replace=False) for _ in range(20)],
-        random.integers(20, size=(9, 3), dtype=np.int32),
-    )
+    words = [random.choice(12, 2, replace=False) for _ in range(20)]
+    corners = random.integers(20, size=(9, 3), dtype=np.int32)
     relevance, sets = random.uniform(0.8, 1, 9), [{word for corner in own for word in words[corner]} for own in corners]
     quality = np.exp(4.5 * relevance / relevance.max())
     kernel, chosen = np.outer(quality, quality) * [[len(a & b) / len(a | b) for b in sets] for a in sets], []

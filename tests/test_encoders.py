@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import logs
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import torch
 from logs import items_of
@@ -37,6 +38,12 @@ def test_a_vector_is_read_however_it_was_written(cell, tmp_path):
 def test_a_vector_unlike_the_others_is_named(cell):
     with pytest.raises(sw.InputError, match=r'3.*"embedding" is not a vector like the others'):
         with_cells("[1, 2, 3]", "[1, 2, 3]", cell)
+
+
+@pytest.mark.parametrize("cell", [[0.5, 2.0], "0.5 2"])
+def test_a_polars_table_with_blanks_gives_its_vectors(cell):
+    items = pl.DataFrame({"item": ["i0", "i1"], "brand": ["a", None], "embedding": [None, cell]})
+    assert sw.load(logs.purchases(), items).items.vectors["embedding"].tolist() == [[0, 0], [0.5, 2]]
 
 
 def test_a_supplied_vector_places_an_item_that_arrives_live():
@@ -161,10 +168,8 @@ def test_words_find_pictures_in_a_shared_space(transformers, gallery):
         for number in range(3)
         for colour in logs.COLOURS
     ]
-    pixels, tokens = (
-        torch.tensor(np.array(pictures) / 127.5 - 1).float().permute(0, 3, 1, 2),
-        torch.arange(1, 5)[:, None] * torch.tensor([1, 0, 0, 0]),
-    )
+    pixels = torch.tensor(np.array(pictures) / 127.5 - 1).float().permute(0, 3, 1, 2)
+    tokens = torch.arange(1, 5)[:, None] * torch.tensor([1, 0, 0, 0])
     with seeded(0):
         network = transformers.SiglipModel(transformers.SiglipConfig(**sides))
     optimiser = torch.optim.Adam(network.parameters(), 0.005)

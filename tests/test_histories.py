@@ -65,10 +65,8 @@ def live(past, *events, user="u"):
 def test_trails_are_each_requests_own_latest_events_however_they_overlap():
     random, past = np.random.default_rng(0), logs.past_from(logs.purchases(users=9, each=30), logs.catalogue())
     live(past, *((f"i{number}", logs.START + number * logs.DAY) for number in range(40)), user="u1")
-    users, times = (
-        random.integers(-1, 9, 200, np.int32),
-        (logs.START + random.integers(0, 101 * logs.DAY, 200)) * SECOND,
-    )
+    users = random.integers(-1, 9, 200, np.int32)
+    times = (logs.START + random.integers(0, 101 * logs.DAY, 200)) * SECOND
     for among in (None, ("item.category", random.integers(0, 4, 200, np.int32))):
         events, starts, stops = Trails.of(past, users, times, 7, among=among)
         slow = past.history(users, times, "engaged", 7, among)
@@ -220,10 +218,8 @@ def test_each_answers_over_http_with_the_events_sent_a_moment_before(every_encod
 
         for name in NAMES:
             user, twin = [f"new{number}" for number in range(200) if model.arms.of(f"new{number}") == name][:2]
-            before, events = (
-                scores(user),
-                [{"user": user, "item": f"i{number}", "action": "click"} for number in range(5)],
-            )
+            before = scores(user)
+            events = [{"user": user, "item": f"i{number}", "action": "click"} for number in range(5)]
             client.post("/v1/events", json=events).raise_for_status()
             model.recommend(user, 160)  # a click joins the page that it was on
             model.observe_many(events)
@@ -242,10 +238,8 @@ def remembering(every_encoder):
     def state(user="u0", time=None, afresh=False):
         own, known = ranker, past
         if afresh:
-            own, known = (
-                ranker.changed(learned=ranker.learned | {"history/users": np.zeros(0, np.int32)}),
-                replace(past, states={}),
-            )
+            own = ranker.changed(learned=ranker.learned | {"history/users": np.zeros(0, np.int32)})
+            known = replace(past, states={})
         return read(own._encoder, asked(known, [RED], user, time))["memory_state"]
 
     return ranker, past, state

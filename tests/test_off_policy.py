@@ -62,10 +62,8 @@ def trained(**settings):
 
 @pytest.fixture(scope="module")
 def explored():
-    model, random = (
-        Recommender(trained(explore={"share": 0.5, "among": 12, "newest": 0}).trained, seed=0),
-        np.random.default_rng(0),
-    )
+    model = Recommender(trained(explore={"share": 0.5, "among": 12, "newest": 0}).trained, seed=0)
+    random = np.random.default_rng(0)
     for turn in range(3):
         asks = [Ask(user=f"visitor{turn}-{number}", k=3) for number in range(1_000)]
         model.observe_many(

@@ -219,10 +219,8 @@ def test_lsamn_minds_the_order_of_baskets_and_not_the_order_within_one():
 
 def test_a_sage_layer_equals_its_equation():
     network, fields = graphs.Sage(brief("graphsage", neighbours=[2]), Sizes(1, 0, 0)), torch.randn(3, 1, 16)
-    hop, own = (
-        graphs.Hop(torch.tensor([0]), Sparse.of([0, 2], [1, 2], [0.5, 0.5])),
-        torch.nn.functional.normalize(fields[:, 0]),
-    )
+    hop = graphs.Hop(torch.tensor([0]), Sparse.of([0, 2], [1, 2], [0.5, 0.5]))
+    own = torch.nn.functional.normalize(fields[:, 0])
     expected = network.layers[0](torch.cat([own[0], own[1:].mean(dim=0)]))
     assert close(network.convolved(fields, [hop])[0], expected / expected.norm())
 

@@ -21,9 +21,12 @@ def _bare(column: Column) -> Column:
     return pc.if_else(pc.is_in(pc.utf8_lower(text), BLANKS.cast(pa.large_string())), None, text)
 
 
+def _sample(column: Column) -> Column:
+    return _bare(column.cast(pa.large_string()).drop_null()[:1_000])
+
+
 def holds_vectors(table: Table, name: str) -> bool:
-    cells = table.columns[name].drop_null()
-    return names.is_vector(name) and share_matching(_bare(cells[:1_000]), f"^{_NUMBER}{_GAP}{_NUMBER}") > 0.5
+    return names.is_vector(name) and share_matching(_sample(table.columns[name]), f"^{_NUMBER}{_GAP}{_NUMBER}") > 0.5
 
 
 def _usual_width(text: Column) -> int:
@@ -46,7 +49,7 @@ def as_vectors(column: Column, width: int) -> Floats | int:
 def read_vectors(table: Table, name: str) -> Floats:
     """In pieces, since the text of a vector is many times its size."""
     cells, pieces = table.columns[name], []
-    width = _usual_width(_bare(cells.drop_null()[:1_000]))
+    width = _usual_width(_sample(cells))
     if width > LONGEST_LIST:
         raise InputError(f'"{name}" in {table.name} has {width:,} numbers. Keep at most {LONGEST_LIST:,}.')
     for start in range(0, len(cells), AT_ONCE):

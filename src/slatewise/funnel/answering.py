@@ -64,10 +64,8 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
     (context, notes, earlier), k = context_of(asks, funnel, past, arm, seed), asks[0].k
     funnel, trace = filtered(funnel, asks[0].filter or {}), Trace(strict=False)
     shown = funnel.run(context, k, trace)
-    picks, ranked = (
-        _picks(shown, context, [*trace.channels, *(mark for mark in MARKS if f"{mark} rank" in shown.columns)]),
-        trace.stages["ranked"],
-    )
+    picks = _picks(shown, context, [*trace.channels, *(mark for mark in MARKS if f"{mark} rank" in shown.columns)])
+    ranked = trace.stages["ranked"]
     warm, feeds = context.history.totals(context.history.engaged) > 0, []
     for row, (ask, own) in enumerate(zip(asks, notes, strict=True)):
         page = picks[shown.offsets[row] : shown.offsets[row + 1]]

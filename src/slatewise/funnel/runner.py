@@ -117,10 +117,8 @@ class Funnel:
 
     def try_out(self, past: Past) -> None:
         """Answer a feed and a search, failing if any stage does. That builds every index that requests read."""
-        users, queries = (
-            past.events.base["user"][-1:].repeat(2),
-            np.array(["", (past.queries.names or ["any"])[0]], object),
-        )
+        users = past.events.base["user"][-1:].repeat(2)
+        queries = np.array(["", (past.queries.names or ["any"])[0]], object)
         requests = Requests(users, np.full(2, past.now), dict.fromkeys(past.scene, np.full(2, np.nan)), queries=queries)
         replace(self, ranks=True).run(Context(past, requests, self.repeats), 1)
 

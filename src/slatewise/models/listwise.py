@@ -98,10 +98,8 @@ class Listing(Trainer[Lists]):
     def scored(self, data: Lists, lists: Ints) -> tuple[Tensor, Tensor, Tensor]:
         """`[lists, count]` scores, gains and slots."""
         rows, real = padded(data.offsets[lists], data.offsets[lists + 1])
-        (items, gains, slots, leads), present = (
-            (torch.from_numpy(own[rows]) for own in data[1:5]),
-            torch.from_numpy(real),
-        )
+        (items, gains, slots, leads) = (torch.from_numpy(own[rows]) for own in data[1:5])
+        present = torch.from_numpy(real)
         return (leads + self.lists(items, present)).masked_fill(present == 0, networks.ABSENT), gains * present, slots
 
     def losses(self, data: Lists, order: Ints, batch_size: int) -> Iterator[Loss]:

@@ -48,11 +48,9 @@ class Values(nn.Module):
 
     def __init__(self, features: int, of_request: int, size: int) -> None:
         super().__init__()
-        self.of_request, self.state, self.advantage = (
-            of_request,
-            perceptron(of_request, size, 1),
-            perceptron(features, size, 1),
-        )
+        self.of_request = of_request
+        self.state = perceptron(of_request, size, 1)
+        self.advantage = perceptron(features, size, 1)
 
     def forward(self, items: Tensor) -> Tensor:
         nothing = self.state(items[:, : self.of_request])

@@ -20,6 +20,7 @@ from slatewise.page.spacing import FREE, Limits, filled, turns
 
 PINNED, NEW, EXPLORED = MARKS = "pinned", "new", "explored"  # which stand among a pick's sources
 LONGEST_EXPLORED = 100  # page, since the work grows with the cube of its length
+ENDED = -2  # the type of a slot after the layout has ended the page, which no item has
 NEWEST = 200  # items, among which those that the filters admit are looked for
 
 
@@ -96,12 +97,10 @@ class Placing(Stage):
             own, both, shown = (slice(*lists.offsets[request : request + 2]) for lists in (ranked, known, page))
             before = np.arange(own.stop - own.start, both.stop - both.start)[-int(windows.max(initial=1)) :]
             slots, rows = np.nonzero(pinned[request, :, None] == ranked.items[own])
-            given, wanted = (
-                np.full(len(before) + k, FREE),
-                np.full(len(before) + k, len(types) + types.max(initial=0) + 1, np.int32),
-            )
+            given = np.full(len(before) + k, FREE)
+            wanted = np.full(len(before) + k, ENDED, np.int32)
             given[: len(before)], given[len(before) + slots] = before, rows
-            wanted[len(before) :][: shown.stop - shown.start] = laid[shown]  # a page that the layout ended stays short
+            wanted[len(before) :][: shown.stop - shown.start] = laid[shown]
             order = np.flatnonzero(~held[own])
             able = order[complete[own][order] >= complete[own][order].max(initial=False)]
             limits = Limits(types[both], np.ascontiguousarray(values[:, both]), mosts, windows)

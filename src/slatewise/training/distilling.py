@@ -59,10 +59,8 @@ def tuition(funnel: Funnel, backtest: Backtest, requests: int, seed: int, progre
 
     def catalogue(plan: FeaturePlan) -> FeatureTable:
         past = backtest.during
-        items, stranger = (
-            Sparse.from_rows([past.catalogue()]),
-            Requests(np.full(1, -1, np.int32), np.full(1, past.now)),
-        )
+        items = Sparse.from_rows([past.catalogue()])
+        stranger = Requests(np.full(1, -1, np.int32), np.full(1, past.now))
         return compute(Context(past, stranger), Candidates(*items), plan)
 
     lesson = Lesson(examples, validation, teacher.plan, teacher.value, seed=seed, progress=progress)

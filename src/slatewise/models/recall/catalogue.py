@@ -49,11 +49,9 @@ class Catalogue:
         layout = np.array([stage.apart, stage.words * bool(texts)], np.int64)
         self.description = description = Description(lexicon, layout, np.array(dense, np.str_), np.concatenate(centres))
         everything = np.arange(len(past.items), dtype=np.int32)
-        self.bags, self.dense, self.each = (
-            description.bags(past, everything),
-            description.dense(past, everything),
-            description.bags_each,
-        )
+        self.bags = description.bags(past, everything)
+        self.dense = description.dense(past, everything)
+        self.each = description.bags_each
         self.rows, self.described = len(lexicon.keys), bool(dense) or len(lexicon.keys) > lexicon.ids
         self.known = past.on_offer(everything) & (
             (lengths_of(self.bags.offsets[:: self.each]) > 0) | self.dense.any(axis=1)

@@ -78,10 +78,8 @@ class Contrast(Trainer[Lists]):
         self.average_too(torch.from_numpy(table.weights))
         self.pool = np.flatnonzero(counts).astype(np.int32)
         chances = counts.clip(1) ** stage.skew / (counts[self.pool] ** stage.skew).sum()
-        self._so_far, self.surprise = (
-            chances[self.pool].cumsum(),
-            -np.log(stage.negatives * chances).astype(np.float32),
-        )
+        self._so_far = chances[self.pool].cumsum()
+        self.surprise = -np.log(stage.negatives * chances).astype(np.float32)
 
     @abstractmethod
     def compared(self, lists: Lists, items: Codes, shared: int) -> Compared:

@@ -50,14 +50,10 @@ class Propagating(Contrast):
         users, items, chose = self.users[rows], events.items[rows], np.full(len(rows), len(self.network.relations) - 2)
         self.heads = np.concatenate([owners_of(known.offsets), users, items])
         order = self.heads.argsort(kind="stable")
-        tails, relations = (
-            np.concatenate([known.indices, items, users]),
-            np.concatenate([known.values, chose, chose + 1]),
-        )
-        self.edges, self.heads = (
-            Sparse.of(grouped(self.heads, len(self.nodes)), tails[order], relations[order]),
-            self.heads[order],
-        )
+        tails = np.concatenate([known.indices, items, users])
+        relations = np.concatenate([known.values, chose, chose + 1])
+        self.edges = Sparse.of(grouped(self.heads, len(self.nodes)), tails[order], relations[order])
+        self.heads = self.heads[order]
         self._attend()
 
     def _attend(self) -> None:

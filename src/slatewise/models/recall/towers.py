@@ -130,10 +130,8 @@ class Requesting(Contrast):
 
     def stored(self) -> Arrays:
         learned, network = self.catalogue.stored(), self.network
-        profile, whole = (
-            torch.zeros(0, 1, len(self.lexicon.fields), network.columns),
-            torch.zeros(0, 1, dtype=torch.int64),
-        )
+        profile = torch.zeros(0, 1, len(self.lexicon.fields), network.columns)
+        whole = torch.zeros(0, 1, dtype=torch.int64)
         like = Seen(torch.zeros(0, 0, learned["events"].shape[1]), whole, whole, profile)
 
         def requests(inputs: Tensors) -> Tensor:

@@ -68,12 +68,10 @@ def _first_layer(first: int, last: int, pairs: Pairs) -> Doubles:
     """
     owners, offsets, events, targets, shifts, of_event, of_product, alpha, _, sums, _, _, _ = pairs
     matrix, product = np.empty_like(of_event), np.empty((events.shape[1], len(alpha)), np.float32)
-    totals, plain, squared, shift = (
-        np.zeros((2, len(alpha))),
-        np.empty_like(alpha),
-        np.empty_like(alpha),
-        np.empty_like(alpha),
-    )
+    totals = np.zeros((2, len(alpha)))
+    plain = np.empty_like(alpha)
+    squared = np.empty_like(alpha)
+    shift = np.empty_like(alpha)
     for candidate in range(first, last):
         start, count = offsets[candidate], offsets[candidate + 1] - offsets[candidate]
         _fold(targets[candidate], of_event, of_product, matrix)
@@ -113,12 +111,10 @@ def _back_to_moments(first: int, last: int, pairs: Pairs, of_pooled: Floats, of_
     """Fills `of_weights`. Returns four sums over pairs, of which the other gradients are made. With `g` the weight's
     gradient, `p` the gate and `z` its argument, they are `g s`, `g s p`, `g s p (1 - p)` and `g s p (1 - p) z`."""
     owners, offsets, events, _, _, _, _, alpha, _, sums, _, mean, scale = pairs
-    plain, gated, sloped, leaning = (
-        np.zeros_like(alpha),
-        np.zeros_like(alpha),
-        np.zeros_like(alpha),
-        np.zeros_like(alpha),
-    )
+    plain = np.zeros_like(alpha)
+    gated = np.zeros_like(alpha)
+    sloped = np.zeros_like(alpha)
+    leaning = np.zeros_like(alpha)
     for candidate in range(first, last):
         own = of_weights[offsets[candidate] : offsets[candidate + 1]]
         if len(own):

@@ -33,10 +33,8 @@ class Dicm(HistoryEncoder):
 
     def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:
         images, present = self.embedding(recalled["pictures_vectors"]), recalled["recent_present"]
-        clicked, own = (
-            picked(images, recalled["pictures_of_events"]),
-            picked(images, recalled["pictures_of_candidates"]),
-        )
+        clicked = picked(images, recalled["pictures_of_events"])
+        own = picked(images, recalled["pictures_of_candidates"])
         by_image = off_grid(self.by_image(on_grid(own, recalled), clicked, present), recalled)
         by_id = off_grid(self.by_id(on_grid(targets, recalled), clicked, present), recalled)
         ids = inputs.to_candidates(mean_of(self.embedded(recalled["recent_events"]), present))

@@ -42,11 +42,9 @@ class ActivationUnit(nn.Module):
         dice, output = self.dice, self.output[:-1]
         scale, gated, kept = (dice.variance + Dice.EPSILON).rsqrt(), output * (1 - dice.alpha), output * dice.alpha
         across = torch.cat([targets, torch.ones_like(targets[:, :, :1])], dim=2).transpose(1, 2)
-        by_product, by_gate, alone = (
-            (gated / scale)[None],
-            (gated * dice.mean)[None],
-            events @ self.of_event + self.bias,
-        )
+        by_product = (gated / scale)[None]
+        by_gate = (gated * dice.mean)[None]
+        alone = events @ self.of_event + self.bias
         level = ((alone - dice.mean) * scale).transpose(0, 1)[..., None]
         matrices = torch.cat(
             [(self.of_product * scale).T * events.transpose(0, 1)[:, :, None] + (self.of_target * scale).T, level],

@@ -61,16 +61,12 @@ class Transformer(HistoryEncoder):
 
     def __init__(self, shape: Shape, span: int, heads: int, depth: int) -> None:
         super().__init__(shape, span)
-        self.ages, self.blocks = (
-            small_table(GAPS, self.size),
-            nn.ModuleList(TransformerBlock(self.size, heads) for _ in range(depth)),
-        )
+        self.ages = small_table(GAPS, self.size)
+        self.blocks = nn.ModuleList(TransformerBlock(self.size, heads) for _ in range(depth))
 
     def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:
-        events, present = (
-            self.embedded(recalled["recent_events"]) + self.ages(recalled["recent_gaps"]),
-            recalled["recent_present"],
-        )
+        events = self.embedded(recalled["recent_events"]) + self.ages(recalled["recent_gaps"])
+        present = recalled["recent_present"]
         asking, allowed = on_grid(targets, recalled), present[:, None]
         for block in self.blocks:
             events = block(events, events, allowed)

@@ -66,10 +66,8 @@ class Mimn(HistoryEncoder):
 
         most_read = reading[:, 0].topk(self.induced).indices[:, :, None]
         chosen = (most_read == torch.arange(slots)).to(state.dtype)  # [requests, induced, slots]
-        given, before = (
-            torch.cat([chosen @ memory, event[:, None].expand(-1, self.induced, -1)], dim=2),
-            chosen @ channels,
-        )
+        given = torch.cat([chosen @ memory, event[:, None].expand(-1, self.induced, -1)], dim=2)
+        before = chosen @ channels
         after = self.induction(given.flatten(0, 1), before.flatten(0, 1)).view_as(before)
         channels = channels + chosen.transpose(1, 2) @ (after - before)
         parts = memory.flatten(1), channels.flatten(1), control, read, use + writing[:, 0]
@@ -96,10 +94,8 @@ class Mimn(HistoryEncoder):
     def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:
         state = self._begun(recalled["memory_state"])
         if "memory_events" in recalled:  # as in training
-            before, state = (
-                state,
-                self.advanced({name: recalled[f"memory_{name}"] for name in ("state", "events", "present")}),
-            )
+            before = state
+            state = self.advanced({name: recalled[f"memory_{name}"] for name in ("state", "events", "present")})
             use = (state - before)[:, -self.slots :] / recalled["memory_present"].sum(dim=1, keepdim=True).clamp(min=1)
             self._loss = (use - use.mean(dim=1, keepdim=True)).square().sum(dim=1).mean()
         memory, channels = (part.unflatten(1, (self.slots, -1)) for part in state.split(self.parts, dim=1)[:2])

@@ -45,10 +45,8 @@ class SoftSim(HardSim):
     def __init__(self, shape: Shape, span: int, auxiliary: float, heads: int, gaps: bool, most: int) -> None:
         super().__init__(shape, span, auxiliary, heads, gaps)
         self.most, self.searching = most, nn.Parameter(torch.eye(self.size))  # W_a and W_b as one
-        self.ranker, self._guess = (
-            nn.Sequential(nn.Linear(3 * self.size, 64), layers([64, shape.labels])),
-            torch.zeros(()),
-        )
+        self.ranker = nn.Sequential(nn.Linear(3 * self.size, 64), layers([64, shape.labels]))
+        self._guess = torch.zeros(())
 
     def found(self, events: Tensor, recalled: Tensors, targets: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
         plain, present = events[:, :, : self.size], recalled["long_present"]

@@ -20,11 +20,9 @@ class Order(nn.Module):
     def __init__(self, size: int, heads: int, length: int) -> None:
         super().__init__()
         self.within, self.across, self.along = nn.Linear(size, size), Attention(size, heads), Attention(size, heads)
-        self.places, self.asking, self.keys = (
-            small_table(length, PLACE),
-            nn.Linear(size, size),
-            nn.Linear(size + PLACE, size),
-        )
+        self.places = small_table(length, PLACE)
+        self.asking = nn.Linear(size, size)
+        self.keys = nn.Linear(size + PLACE, size)
 
     def around(self, corners: Tensor, found: Tensor) -> Tensor:
         """`[items, size]`, from the means of each item's triangles' corners."""

@@ -38,10 +38,8 @@ class Trans2d(HistoryEncoder):
         self.ages, self.now = small_table(GAPS, width), nn.Parameter(torch.zeros(width))
         self.actions = small_table(MOST_ACTIONS + 1, width)
         self.queries, self.keys, self.values = (Linear2d(count, width, heads * width) for _ in range(3))
-        self.alphas, self.used = (
-            nn.Parameter(torch.ones(3)),
-            nn.Buffer(torch.tensor([float(s in scores) for s in SCORES])),
-        )
+        self.alphas = nn.Parameter(torch.ones(3))
+        self.used = nn.Buffer(torch.tensor([float(s in scores) for s in SCORES]))
         self.merge = nn.Sequential(Linear2d(count, heads * width, width), nn.Dropout(dropout))
         self.feed = nn.Sequential(
             Linear2d(count, width, width), nn.ReLU(), Linear2d(count, width, width), nn.Dropout(dropout)

@@ -38,10 +38,8 @@ def diverse(relevance: Doubles, triangles: Codes, keywords: Sparse, marks: Ints,
     `marks` is scratch, a zero for each keyword.
     """
     (offsets, tokens, _), count = keywords, len(triangles)
-    words, ends = (
-        np.empty((offsets[1:][triangles.ravel()] - offsets[triangles.ravel()]).sum(), np.int32),
-        np.zeros(count + 1, np.int64),
-    )
+    words = np.empty((offsets[1:][triangles.ravel()] - offsets[triangles.ravel()]).sum(), np.int32)
+    ends = np.zeros(count + 1, np.int64)
     for number in range(count):
         end = ends[number]
         for corner in triangles[number]:

@@ -36,10 +36,8 @@ class Mind(Towers):
     def __init__(self, stage: sequences.Mind, sizes: Sizes) -> None:
         super().__init__(sizes, width := stage.width)
         self.shared, self.dropout = nn.Linear(width, width, bias=False), Dropout(sizes.dropout)
-        self.logits, self.layers = (
-            nn.Buffer(torch.randn(stage.interests, 1, stage.length)),
-            perceptron(2 * width, width, width),
-        )
+        self.logits = nn.Buffer(torch.randn(stage.interests, 1, stage.length))
+        self.layers = perceptron(2 * width, width, width)
         nn.init.eye_(self.shared.weight)
 
     def requests(self, seen: Seen) -> Tensor:

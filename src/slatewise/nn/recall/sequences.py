@@ -63,12 +63,10 @@ class Caser(Towers):
 class CausalBlock(nn.Module):
     def __init__(self, size: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.first, self.second, self.dropout = (
-            heads,
-            nn.LayerNorm(size),
-            nn.LayerNorm(size),
-            Dropout(dropout),
-        )
+        self.heads = heads
+        self.first = nn.LayerNorm(size)
+        self.second = nn.LayerNorm(size)
+        self.dropout = Dropout(dropout)
         self.entering, self.leaving = nn.Linear(size, 3 * size), nn.Linear(size, size)
         self.feed = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
 
