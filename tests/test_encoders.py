@@ -109,7 +109,11 @@ def test_a_real_text_encoder_places_a_new_item_that_shares_no_word_with_any(tran
     reference, topics = fetched(transformers, TEXT), ["dog leash", "frying pan", "electric guitar", "running shoes"]
     items = logs.catalogue().assign(title=[f"{topics[number // 40]} {number % 5}" for number in range(160)])
     model = logs.train(
-        logs.purchases(), items[["item", "title"]], recall=[TOWERS], ranker="none", encoders={"text": TEXT}
+        logs.purchases(),
+        items[["item", "title"]],
+        recall=[TOWERS | {"width": 64}],
+        ranker="none",
+        encoders={"text": TEXT},
     )
     tokens = transformers.AutoTokenizer.from_pretrained(TEXT)("dog leash 0", return_tensors="pt")
     expected = unit(reference(**tokens).last_hidden_state.mean(dim=1).detach().numpy())

@@ -8,6 +8,8 @@ from slatewise.nn.behaviour.encoder import HistoryEncoder, Tensors, mean_of, off
 from slatewise.nn.blocks import layers
 from slatewise.nn.inputs import Inputs, Shape
 
+SCALE = 0.1  # of an image's vector, which would otherwise drown the embeddings beside it
+
 
 class Channel(nn.Module):
     """A perceptron on a query and an image says how much the image counts. Its first layer is worked in parts."""
@@ -32,7 +34,7 @@ class Dicm(HistoryEncoder):
         self.by_image, self.by_id = Channel(self.size, attention), Channel(self.size, attention)
 
     def interests(self, inputs: Inputs, recalled: Tensors, targets: Tensor) -> list[Tensor]:
-        images, present = self.embedding(recalled["pictures_vectors"]), recalled["recent_present"]
+        images, present = SCALE * self.embedding(recalled["pictures_vectors"]), recalled["recent_present"]
         clicked = picked(images, recalled["pictures_of_events"])
         own = picked(images, recalled["pictures_of_candidates"])
         by_image = off_grid(self.by_image(on_grid(own, recalled), clicked, present), recalled)
