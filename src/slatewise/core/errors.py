@@ -47,3 +47,9 @@ def findings(errors: Sequence[Any]) -> str:
 
 def invalid(subject: str, error: ValidationError) -> InputError:
     return InputError(f"{subject}: {findings(error.errors())}.")
+
+
+def check_heads(heads: int, size: int, called: str = "the width") -> None:
+    """For a validator of an attention network's settings."""
+    if size % heads:
+        raise ValueError(f"{heads} heads do not divide {called}, {size}. Change one")

@@ -87,9 +87,7 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
         feeds.append(Feed(request_id, page, cursor, version, own, arm or None, explanation))
     types = context.types(ranked)
     mixed = np.bincount(ranked.owners, types != types[ranked.offsets[ranked.owners]], len(asks)) > 0
-    details: list[dict[str, Any]] = [
-        {"mixed": own} for own in mixed.tolist()
-    ]  # whether there were types to choose among
+    details: list[dict[str, Any]] = [{"mixed": own} for own in mixed.tolist()]  # of types to choose among
     for ask, logged, draw in zip(asks, details, trace.draws, strict=False):
         logged |= ask.model_dump(include={"k", "exclude"}, exclude_none=True) | {"pool": past.items.decode(draw.pool)}
         logged["reach"] = [bits.tobytes().hex() for bits in np.packbits(draw.reach, axis=1)]  # by slot, over the pool

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from slatewise.core.arrays import Array, Arrays, Floats, Ints
 from slatewise.core.candidates import Candidates
+from slatewise.core.errors import check_heads
 from slatewise.core.graph import Graph
 from slatewise.core.ragged import owners_of
 from slatewise.core.settings import Section
@@ -111,8 +112,7 @@ class Prm(Listwise):
 
     @model_validator(mode="after")
     def _heads_divide_a_vector(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"{self.heads} heads do not divide the width, {self.width}. Change one")
+        check_heads(self.heads, self.width)
         return self
 
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from slatewise.core.errors import check_heads
 from slatewise.features.table import FeatureTable
 from slatewise.models.sequential import Sequential
 from slatewise.nn.behaviour import dien, din, extractors
@@ -52,8 +53,7 @@ class SelfAttending(Sequential):
 
     @model_validator(mode="after")
     def _heads_divide_a_vector(self) -> Self:
-        if self.span * self.width % self.heads:
-            raise ValueError(f"{self.heads} heads do not divide span times width, {self.span * self.width}. Change one")
+        check_heads(self.heads, self.span * self.width, "span times width")
         return self
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from slatewise.core.arrays import Array, Arrays, Floats, Ints
-from slatewise.core.ragged import lengths_of, owners_of, runs_of
+from slatewise.core.ragged import lengths_of, offsets_of, owners_of, places_of, runs_of
 from slatewise.features.responses import SLOTS
 from slatewise.features.table import Examples, FeatureTable
 from slatewise.funnel.listwise import Dlcm, Listwise, Prm, Reading, Taught, leads_of
@@ -145,14 +145,14 @@ def in_order(examples: Examples, scores: Array, top: int) -> Ints:
     """The rows of each list's best, best first."""
     offsets = examples.features.offsets
     order = np.lexsort([-scores, owners_of(offsets)])
-    return order[np.arange(len(order)) - offsets[owners_of(offsets)] < top]
+    return order[places_of(offsets) < top]
 
 
 def listwise(stage: Listwise, pretraining: Lesson, examples: Examples, scores: Array, gains: Array) -> Arrays:
     """`scores` must be of a ranker that did not learn from these examples, or the network would learn to trust it."""
     clicks, features = ClickModel(pretraining, isinstance(stage, Prm) and stage.personal), examples.features
     rows, lengths = in_order(examples, scores, stage.top), np.minimum(lengths_of(features.offsets), stage.top)
-    offsets = np.append(0, lengths.cumsum())
+    offsets = offsets_of(lengths)
     leads, gains = leads_of(offsets, scores[rows])[0], gains[rows].clip(0).astype(np.float32)
     useful = np.flatnonzero((np.bincount(owners_of(offsets), gains, len(lengths)) > 0) & (lengths > 1))
     if not len(useful):

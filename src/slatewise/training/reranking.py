@@ -70,7 +70,7 @@ def _episodes(study: Study, stage: SlateQ, lesson: Lesson, ranker: Ranker, final
     if explores:
         rivals = own.of_requests(_like_pages(pages, random))
         rivals = rivals.where(past.on_offer(rivals.items, pages.requests.times[rivals.owners]))
-        offered = Candidates(*own.sparse.beside(rivals.where(~rivals.among(own.sparse)).sparse))
+        offered = own.followed_by(rivals)
 
     def features_of(some: Ints) -> FeatureTable:
         return compute(Context(past, pages.requests.take(some)), offered.of_requests(some), lesson.plan)

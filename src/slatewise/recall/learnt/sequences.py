@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from slatewise.core.arrays import Ints, as_codes, count_within, pair_keys
 from slatewise.core.candidates import Candidates
+from slatewise.core.errors import check_heads
 from slatewise.core.units import HOUR
 from slatewise.features.context import Context
 from slatewise.features.past import Past
@@ -59,8 +60,7 @@ class SasRec(Sequence):
 
     @model_validator(mode="after")
     def _heads_divide_a_vector(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"{self.heads} heads do not divide the width, {self.width}. Change one")
+        check_heads(self.heads, self.width)
         return self
 
 
