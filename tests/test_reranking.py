@@ -64,7 +64,7 @@ def test_each_gives_an_order_whatever_its_batch_and_keeps_complete_matches_first
     past, (reranker,) = every_reranker.past(), every_reranker.arms().funnels[name].arrangers
     users, given = ["u1", "stranger", "u2", "u3"], [past.items.names[::2], past.items.names[:7], [], ["i1"]]
     candidates = scored(past, *given)
-    candidates = candidates.scored({COMPLETE: candidates.places < 2})
+    candidates = candidates.scored({COMPLETE: candidates.places < 2, "p(click)": candidates.scores / 2})
     for column in ("query score", "query rank", "query share of best"):
         candidates = candidates.scored({column: np.full(len(candidates), np.nan)})
     together = reranker.lay_out(logs.asking(past, *users), candidates, 5)

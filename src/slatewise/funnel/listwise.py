@@ -6,12 +6,13 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from slatewise.core.arrays import Array, Arrays, Floats, Ints
+from slatewise.core.arrays import Array, Arrays, Doubles, Floats, Ints
 from slatewise.core.candidates import Candidates
 from slatewise.core.errors import check_heads
 from slatewise.core.graph import Graph
 from slatewise.core.ragged import owners_of
 from slatewise.core.settings import Section
+from slatewise.data.names import Meaning, is_measure, meaning
 from slatewise.features.computing import recomputed
 from slatewise.features.context import Context
 from slatewise.features.past import Past
@@ -74,10 +75,10 @@ class Taught(Reranker):
 
     def lay_out(self, context: Context, candidates: Candidates, k: int) -> Candidates:
         """A network that never saw a query leaves searches alone."""
+        if (left := context.searching[candidates.owners] & (not self._parts[0].plan.queries)).all():
+            return candidates
         laid = super().lay_out(context, candidates, k)
-        if self._parts[0].plan.queries or not (searching := context.searching[candidates.owners]).any():
-            return laid
-        return candidates.either(searching, laid)
+        return candidates.either(left, laid) if left.any() else laid
 
     def judged(self, context: Context, head: Candidates) -> Floats:
         return self.outputs(recomputed(context, head, self._parts[0].plan), leads_of(head.offsets, head.scores)[0])
@@ -126,8 +127,21 @@ class Dlcm(Listwise):
     units: int = Field(4, ge=1, le=16, description="Of the layer that matches an item with the list.")
 
 
+def is_taking(label: str) -> bool:
+    return meaning(label) == Meaning.WANTED and not is_measure(label)
+
+
+def appeals_and_rewards(chances: Array, scores: Array, scales: Array) -> tuple[Doubles, Doubles]:
+    """Each item's appeal, and its reward given that it is taken, from a ranker's chance and expected reward."""
+    chances = chances.astype(np.float64).clip(1e-9)
+    return scales[0] * chances, scales[1] * scores / chances
+
+
 class SlateQ(Taught):
-    """Chooses the page with the most value in the long run, where a user takes at most one item of it."""
+    """Chooses the page with the most value in the long run, where a user takes at most one item of it.
+
+    Its `scales` are those of appeals, of rewards and of the network's values, and how far it trusts that network.
+    """
 
     name = "slateq"
     needs: ClassVar[tuple[str, ...]] = ("impressions", "time")
@@ -144,8 +158,12 @@ class SlateQ(Taught):
 
     def priorities(self, context: Context, head: Candidates, k: int) -> Array:
         """They are spread over the range of the scores that it was given, for the stages that follow."""
-        logits, values, passing = map(np.ascontiguousarray, self.judged(context, head).astype(np.float64).T)
-        found = slate_priorities(head.offsets, np.exp(logits.clip(-30, 30)), values, passing, k, self.slates)[0]
+        chances = [own for name, own in head.columns.items() if name.startswith("p(") and is_taking(name[2:-1])]
+        unit, trust = (scales := self.learned["scales"])[2:]
+        appeals, values = appeals_and_rewards(np.max(chances, axis=0), head.scores, scales)
+        taking, nothing = map(np.ascontiguousarray, unit * self.judged(context, head).astype(np.float64).T)
+        values += nothing + trust * (taking - nothing)
+        found = slate_priorities(head.offsets, appeals, values, nothing, k, self.slates)[0]
         return np.concatenate(
             [
                 np.interp(own, [own.min(), own.max()], [scores.min(), scores.max() + 1e-6])

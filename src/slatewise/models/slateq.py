@@ -1,20 +1,20 @@
-"""Teaching SlateQ: a choice model, and then each item's value given that it is taken, by fitted iteration."""
+"""Teaching SlateQ what follows the taking of an item, by fitted iteration. The ranker knows what it brings at once."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from slatewise.core.arrays import Arrays, Codes, Doubles, Floats, Ints, Mask
 from slatewise.core.ragged import owners_of, places_of
 from slatewise.features.table import FeatureTable
-from slatewise.funnel.listwise import SlateQ
-from slatewise.models.listwise import ClickModel, Listing, Lists
+from slatewise.funnel.listwise import SlateQ, appeals_and_rewards
+from slatewise.models.listwise import HELD_OUT, ClickModel
 from slatewise.models.returns import returns
 from slatewise.nn.embedding import Table
-from slatewise.nn.lists import choice
 from slatewise.nn.recall.pooled import perceptron
 from slatewise.nn.trainer import Loss, Trainer, batch_size_for, seeded
 from slatewise.page.slates import slate_priorities
@@ -27,24 +27,16 @@ class Episodes(NamedTuple):
     features: FeatureTable
     shown: Mask  # by candidate
     taken: Mask
-    slots: Ints
+    chances: Doubles  # that the ranker gives each of being taken
+    scores: Doubles  # the reward that it expects of each
     rewards: Doubles  # by page
     users: Codes  # whose pages stand together, in order
     days: Doubles
     known: Mask  # whether the log goes on long enough to tell that a user has left
 
 
-class Appeal(nn.Module):
-    def __init__(self, features: int, size: int) -> None:
-        super().__init__()
-        self.layers, self.level = perceptron(features, size, 1), -2.0
-
-    def forward(self, items: Tensor, present: Tensor | None = None) -> Tensor:
-        return self.layers(items)[..., 0] + self.level  # type: ignore[no-any-return]
-
-
 class Values(nn.Module):
-    """`[candidates, 2]`: the value of taking each, and of taking nothing. The first is the second plus an advantage."""
+    """`[candidates, 2]`: what follows taking each, and taking nothing. The first is the second plus an advantage."""
 
     def __init__(self, features: int, of_request: int, size: int) -> None:
         super().__init__()
@@ -88,59 +80,60 @@ def _of(network: nn.Module, items: Floats) -> Doubles:
         )
 
 
-def _appeal(stage: SlateQ, pages: Episodes, items: Floats, shares: Floats, random: np.random.Generator) -> Appeal:
-    """In an average slot."""
-    shown, appeal = pages.shown, Appeal(items.shape[1], stage.width)
-    offsets, slots = np.flatnonzero(shown).searchsorted(pages.features.offsets), pages.slots[shown]
-    lists = Lists(
-        offsets,
-        items if shown.all() else items[shown],
-        shares[shown],
-        slots,
-        0 * shares[shown],
-        np.arange(len(pages.users)),
-    )
-    choosing = Listing(appeal, choice, stage.learning_rate)
-    choosing.learn(stage, lists, pages.users, random)
-    appeal.level += choosing.effects(torch.from_numpy(slots)).mean().item()
-    return appeal
+def _scales(pages: Episodes, owners: Ints, took: Mask) -> Doubles:
+    """The factors for chances and scores under which the logged pages get as many takers and rewards as they had."""
+    chances, scores = (np.bincount(owners, own * pages.shown) for own in (pages.chances, pages.scores))
+    appeal = brentq(lambda scale: took.mean().clip(0.001, 0.99) - np.mean(1 - 1 / (1 + scale * chances)), 0, 1e12)
+    expected = np.abs(appeal * scores / (1 + appeal * chances)).sum()
+    return np.array([appeal, np.abs(pages.rewards).sum() / (expected + 1e-30)])
+
+
+def _trust(values: Doubles, appeals: Doubles, owners: Ints, held: Steps) -> float:
+    """How much of the differences between a page's items comes true, for users whom the network never saw."""
+    usual = np.bincount(owners, appeals * values[:, 0]) / np.bincount(owners, appeals).clip(1e-30)
+    level, weights = usual[owners[held.rows]], held.weights * (1 - held.nothing)
+    leads = values[held.rows, 0] - level
+    return float(((weights * leads) @ (held.targets - level) / (weights @ leads**2 + 1e-30)).clip(0, 1))
 
 
 def learnt(
     stage: SlateQ, pages: Episodes, items: Floats, of_request: int, random: np.random.Generator
-) -> tuple[Appeal, Values]:
-    """A page on which several items were taken counts as a share of a step for each."""
+) -> tuple[Values, Doubles]:
+    """The network and the stage's `scales`. A page with several items taken is a share of a step for each."""
     offsets, owners = pages.features.offsets, owners_of(pages.features.offsets)
     sizes, counts = (np.bincount(owners, own).astype(np.int64) for own in (pages.shown, pages.taken))
-    shares = (pages.taken / counts.clip(1)[owners]).astype(np.float32)
-    appeal, values = _appeal(stage, pages, items, shares, random), Values(items.shape[1], of_request, stage.width)
-    appeals, valuing = np.exp(_of(appeal, items).clip(-30, 30)), Valuing(values, items, stage.learning_rate)
+    values, scales = Values(items.shape[1], of_request, stage.width), _scales(pages, owners, counts > 0)
+    if not stage.discount:
+        return values, np.append(scales, [0, 0])
+    appeals, at_once = appeals_and_rewards(pages.chances, pages.scores, scales)
     passed = (counts == 0)[owners] & (places_of(offsets) == 0)
-    rows = np.flatnonzero(pages.known[owners] & (pages.taken | passed))
-    goes_on = np.append(pages.users[1:] == pages.users[:-1], False) & (stage.discount > 0)
+    shares = (pages.taken / counts.clip(1)[owners] + passed).astype(np.float32)
+    held = (np.unique(pages.users, return_inverse=True)[1] % HELD_OUT == HELD_OUT - 1)[owners]
+    goes_on = np.append(pages.users[1:] == pages.users[:-1], False)
     carried = goes_on * stage.discount ** np.diff(pages.days, append=0).clip(0)
     worths = returns(pages.users, pages.days, pages.rewards, float(stage.discount))  # those that were had, as a start
-    rewards, worths = np.array([pages.rewards, worths]) / (np.abs(worths).mean() + 1e-30)
+    unit, valuing = np.abs(worths).mean() + 1e-30, Valuing(values, items, stage.learning_rate)
+
+    def steps(among: Mask) -> Steps:
+        rows = np.flatnonzero(among & pages.known[owners] & (shares > 0))
+        targets = (carried * np.roll(worths, -1) / unit)[owners[rows]].astype(np.float32)
+        return Steps(rows, passed[rows].astype(np.int64), shares[rows], targets)
+
     for sweep in range(stage.epochs):
-        targets = (rewards + carried * np.roll(worths, -1))[owners[rows]].astype(np.float32)
-        steps = Steps(rows, passed[rows].astype(np.int64), shares[rows] + passed[rows], targets)
-        valuing.run(steps, random.permutation(len(rows)), batch_size_for(len(rows), 512))
-        if sweep and stage.discount:  # SARSA has no rivals, so its best slate is the one that was served
+        count = len((lessons := steps(~held)).rows)
+        valuing.run(lessons, random.permutation(count), batch_size_for(count, 512))
+        if sweep:  # SARSA has no rivals, so its best slate is the one that was served
             valuing.swap_average()
-            taking, nothing = map(np.ascontiguousarray, _of(values, items).T)
-            worths = slate_priorities(offsets, appeals, taking, nothing, sizes, stage.slates)[1]
+            taking, nothing = map(np.ascontiguousarray, unit * _of(values, items).T)
+            worths = slate_priorities(offsets, appeals, at_once + taking, nothing, sizes, stage.slates)[1]
             valuing.swap_average()
     valuing.swap_average()
-    return appeal, values
+    return values, np.append(scales, [unit, _trust(_of(values, items), appeals * pages.shown, owners, steps(held))])
 
 
 def slateq(stage: SlateQ, pretraining: Lesson, pages: Episodes) -> Arrays:
     clicks = ClickModel(pretraining)
     of_request = sum(size for name, size in clicks.trainer.shape.parts.items() if name.startswith("request"))
     with seeded(pretraining.seed) as random:
-        appeal, values = learnt(stage, pages, clicks.items(pages.features), of_request, random)
-
-    def outputs(items: Tensor, _: Tensor) -> Tensor:
-        return torch.cat([appeal(items)[:, None], values(items)], dim=1)
-
-    return clicks.stored(nn.ModuleList([appeal, values]), outputs, pages.features, stage.top)
+        values, scales = learnt(stage, pages, clicks.items(pages.features), of_request, random)
+    return clicks.stored(values, lambda items, _: values(items), pages.features, stage.top) | {"scales": scales}

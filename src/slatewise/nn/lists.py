@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import elu, pad
+from torch.nn.functional import elu
 
 from slatewise.nn.behaviour.attention import Attention
 from slatewise.nn.behaviour.recurrence import Gru
@@ -86,11 +86,6 @@ def listmle(scores: Tensor, gains: Tensor) -> Tensor:
     order = (gains + 1e-6 * torch.rand_like(gains)).argsort(dim=1)
     rising = scores.gather(1, order)
     return ((rising.logcumsumexp(dim=1) - rising) * (gains.gather(1, order) > 0)).sum(dim=1)
-
-
-def choice(logits: Tensor, taken: Tensor) -> Tensor:
-    """For a user who takes an item by its softmax against nothing, whose logit is 0. `taken` adds up to 1 or 0."""
-    return pad(logits, (0, 1)).logsumexp(dim=1) - (taken * logits).sum(dim=1)
 
 
 LOSSES = {"softmax": softmax, "attention-rank": attention_rank, "listmle": listmle}

@@ -6,19 +6,18 @@ from typing import get_args
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Ints, run_starts
+from slatewise.core.arrays import Ints, run_starts
 from slatewise.core.batches import in_batches
 from slatewise.core.candidates import Candidates
 from slatewise.core.errors import InputError
 from slatewise.core.stages import Arranger
 from slatewise.core.units import ALWAYS, DAY
-from slatewise.data.names import Meaning, meaning
 from slatewise.features.computing import Group, compute
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
 from slatewise.features.table import Examples, FeatureTable
 from slatewise.features.windows import Window
-from slatewise.funnel.listwise import Listwise, SlateQ, Taught
+from slatewise.funnel.listwise import Listwise, SlateQ, Taught, is_taking
 from slatewise.models.listwise import listwise
 from slatewise.models.slateq import Episodes, slateq
 from slatewise.rank.ranker import Lesson, Ranker
@@ -40,7 +39,7 @@ def _taught(study: Study, stage: Taught, ranker: Ranker | None, final: bool) -> 
     lesson = Lesson(earlier.as_odds(units), study.held_out.lessons.as_odds(units), course.untaught.plan, ranker.value)
     lesson = replace(lesson, seed=course.seed, progress=study.progress)
     if isinstance(stage, SlateQ):
-        learned = slateq(stage, lesson := lesson.only(WITHOUT_RECALL), _episodes(study, stage, lesson, ranker, final))
+        learned = slateq(stage, lesson.only(WITHOUT_RECALL), _episodes(study, stage, ranker, final))
     else:
         assert isinstance(stage, Listwise)
         later = Examples.joined([study.held_out.lessons, *([study.latest.lessons] if final else ())])
@@ -54,18 +53,20 @@ def _taught(study: Study, stage: Taught, ranker: Ranker | None, final: bool) -> 
     return stage.changed(learned=learned)
 
 
-def _episodes(study: Study, stage: SlateQ, lesson: Lesson, ranker: Ranker, final: bool) -> Episodes:
+def _episodes(study: Study, stage: SlateQ, ranker: Ranker, final: bool) -> Episodes:
     """Every page of as many users as the effort allows."""
     if not study.task.impressions:
         raise InputError("slateq needs impressions, of which some led to nothing. Add those to the log.")
-    end, random = study.windows[-1].end if final else study.windows[-1].start, np.random.default_rng(lesson.seed)
+    if not any(taking := list(map(is_taking, ranker.value))):
+        raise InputError("slateq needs a label that says whether an item was taken, such as a click. Add one.")
+    end, random = study.windows[-1].end if final else study.windows[-1].start, np.random.default_rng(study.course.seed)
     logged, past, explores = study.logged(end), study.past.until(end), stage.learning == "q-learning"
     pages = logged.between(Window(ALWAYS, end))
     kept = random.random(len(past.users)) < study.budget.impressions / (1 + explores) / len(pages.items)
     kept[pages.requests.users[0]] = True
     rows = np.flatnonzero(kept[pages.requests.users])
     pages = pages.take(rows[pages.requests.users[rows].argsort(kind="stable")])
-    labels, _, slots = logged.answers(pages)
+    answers = logged.answers(pages)[0]
     offered = own = Candidates(*pages.items.sparse)
     if explores:
         rivals = own.of_requests(_like_pages(pages, random))
@@ -73,25 +74,20 @@ def _episodes(study: Study, stage: SlateQ, lesson: Lesson, ranker: Ranker, final
         offered = own.followed_by(rivals)
 
     def features_of(some: Ints) -> FeatureTable:
-        return compute(Context(past, pages.requests.take(some)), offered.of_requests(some), lesson.plan)
+        return compute(Context(past, pages.requests.take(some)), offered.of_requests(some), study.course.untaught.plan)
 
     features = FeatureTable.joined(in_batches(features_of, len(pages), study.progress, "Replaying pages"))
     shown = offered.places < own.lengths[offered.owners]
 
-    def spread(values: Array) -> Array:
-        everywhere = np.zeros((len(shown), *values.shape[1:]), values.dtype)
-        everywhere[shown] = values
-        return everywhere
-
-    labels, times = spread(labels), pages.requests.times
-    taken = labels[:, [meaning(label) == Meaning.WANTED for label in ranker.value]].any(axis=1)
+    labels, times = np.zeros((len(shown), len(taking)), np.float32), pages.requests.times
+    labels[shown], chances = answers, ranker.chances(features)
+    expected = chances[:, taking].max(axis=1), ranker.worth_in(features, chances)
     rewards = np.bincount(offered.owners, ranker.worth_in(features, labels) * labels.any(axis=1), len(pages))
     last = min(end, int(times.max()))
     wait = min(DAY * np.log(FADED) / np.log(stage.discount) if stage.discount else 0, (last - times.min()) / 3)
     users, known = pages.requests.users, times <= last - wait
-    return Episodes(
-        features, shown, np.asarray(taken), spread(slots), rewards.astype(np.float64), users, times / DAY, known
-    )
+    taken, features = np.asarray(labels[:, taking].any(axis=1)), features.only(WITHOUT_RECALL)
+    return Episodes(features, shown, taken, *expected, rewards.astype(np.float64), users, times / DAY, known)
 
 
 def _like_pages(pages: Outcomes, random: np.random.Generator) -> Ints:
