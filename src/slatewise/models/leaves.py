@@ -1,6 +1,7 @@
 """Trees whose leaves are the features of a logistic regression."""
 
 import numpy as np
+from lightgbm import Booster
 from pydantic import Field
 
 from slatewise.core.arrays import Codes
@@ -33,10 +34,11 @@ class GbdtLr(Gbdt):
         """Each leaf is given its weight in the regression as its output, so it is served as the trees would be."""
         ranker, rounds = super().learn(lesson)
         learned, count = dict(ranker.learned), len(lesson.value)
-        for label, (booster,) in enumerate(ranker.boosters):
+        for label in range(count):
+            booster = Booster(model_str=ranker.models(label)[0])
             sizes = [tree["num_leaves"] for tree in booster.dump_model()["tree_info"]]
             given = lesson.rounds[count + label] if lesson.rounds else None
-            weights, best = self._regression(ranker, label, np.cumsum([0, *sizes]), lesson, given)
+            weights, best = self._regression(ranker, booster, label, np.cumsum([0, *sizes]), lesson, given)
             leaves = ((tree, leaf) for tree, size in enumerate(sizes) for leaf in range(size))
             for (tree, leaf), weight in zip(leaves, weights, strict=True):
                 booster.set_leaf_output(tree, leaf, weight)
@@ -45,7 +47,7 @@ class GbdtLr(Gbdt):
         return ranker.changed(learned=learned), rounds
 
     def _regression(
-        self, ranker: Trees, label: int, firsts: Codes, lesson: Lesson, rounds: int | None
+        self, ranker: Trees, booster: Booster, label: int, firsts: Codes, lesson: Lesson, rounds: int | None
     ) -> tuple[list[float], int]:
         """A weight for every leaf, with the intercept in the first tree's; and the best round."""
 
@@ -53,7 +55,7 @@ class GbdtLr(Gbdt):
 
         def labelled(examples: Examples) -> Labelled:
             matrix, offsets = ranker.matrix(examples.features, examples.slots), examples.features.offsets
-            leaves = ranker.boosters[label][0].predict(matrix, pred_leaf=True).reshape(len(matrix), -1) + firsts[:-1]
+            leaves = np.reshape(np.asarray(booster.predict(matrix, pred_leaf=True)), (len(matrix), -1)) + firsts[:-1]
             tables = np.zeros((len(offsets) - 1, 0)), leaves
             request, candidate = (Side(rows.astype(np.int32), np.zeros((len(rows), 0), np.float32)) for rows in tables)
             answers = examples.labels[:, [label]], examples.counts[:, [label]]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from slatewise.rank.forest import Forest
 from slatewise.core.arrays import Array, Arrays, Floats, Ints, lookup, within
 from slatewise.core.batches import openmp_threads
 from slatewise.core.errors import InputError
@@ -28,12 +29,13 @@ class Trees(Ranker):
     categories: list[str]
     slots: bool = False  # whether a last column holds the slot in training. It is 0 after that.
 
-    @cached_property
-    def boosters(self) -> list[list[Any]]:
-        from lightgbm import Booster
+    def models(self, label: int) -> list[str]:
+        """In LightGBM's text format."""
+        return [text.tobytes().decode() for text in within(f"trees/{label}", self.learned).values()]
 
-        kept = (within(f"trees/{label}", self.learned).values() for label in range(len(self.value)))
-        return [[Booster(model_str=text.tobytes().decode()) for text in texts] for texts in kept]
+    @cached_property
+    def _forests(self) -> list[Forest]:
+        return [Forest.of(self.models(label)) for label in range(len(self.value))]
 
     def matrix(self, features: FeatureTable, slots: Ints | None = None) -> Floats:
         """`[candidates, columns]`, in column order."""
@@ -47,12 +49,8 @@ class Trees(Ranker):
         return matrix.T
 
     def logits(self, features: FeatureTable) -> Floats:
-        matrix = np.ascontiguousarray(self.matrix(features))
-        logits = np.zeros((len(features), len(self.value)), np.float32)
-        for label, boosters in enumerate(self.boosters):
-            for booster in boosters:
-                logits[:, label] += booster.predict(matrix, raw_score=True, num_threads=1)
-        return logits
+        matrix = self.matrix(features)
+        return np.stack([forest(matrix) for forest in self._forests], axis=1).astype(np.float32)
 
 
 class Gbdt(Learner):
@@ -137,7 +135,7 @@ def _levels(booster: Any, ranker: Trees, examples: Examples, label: int, options
 
     sample = examples.where(np.arange(len(examples)) % (1 + len(examples) // LEVEL_ROWS) == 0)
     matrix, labels = ranker.matrix(sample.features), sample.labels[:, label].copy()
-    scores = booster.predict(matrix, raw_score=True, num_threads=options["num_threads"])
+    scores = Forest.of([booster.model_to_string()])(matrix)
     slope, shift = platt(scores, labels)
     matrix[:, [name not in sample.features.request for name in (*ranker.numbers, *ranker.categories)]] = 0
     rows = lightgbm.Dataset(matrix, labels, init_score=slope * scores + shift)
