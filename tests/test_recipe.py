@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from lessons import PLAN, VALUE, examples, lesson, predictions, prepared, rows
+from lightgbm import Booster
 from scipy.optimize import minimize
 from torch.testing import assert_close
 
-from lightgbm import Booster
 from slatewise.core.arrays import sorted_order
 from slatewise.core.errors import InputError
 from slatewise.core.registry import build
@@ -218,7 +218,8 @@ def test_gbdt_lr_keeps_the_trees_leaves_and_weighs_them_anew():
     trees, leaves = (kind(trees=20, learning_rate=0.01).learn(lesson())[0] for kind in (Gbdt, GbdtLr))
     held_out = examples(1_000, seed=2)
     places = (
-        Booster(model_str=ranker.models(0)[0]).predict(ranker.matrix(held_out.features), pred_leaf=True) for ranker in (trees, leaves)
+        Booster(model_str=ranker.models(0)[0]).predict(ranker.matrix(held_out.features), pred_leaf=True)
+        for ranker in (trees, leaves)
     )
     np.testing.assert_array_equal(*places)
     before, after = (

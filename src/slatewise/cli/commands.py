@@ -127,6 +127,8 @@ def recommend(
     users: Annotated[Path | None, Option("--for", metavar="FILE", help="A table with a user column.")] = None,
     query: Annotated[str | None, Option(help="Search for this.")] = None,
     k: Annotated[int, Option("-k", help="Items in each feed.")] = 10,
+    explain: Annotated[bool, Option("--explain", help="With --user: say why each item is there.")] = False,
+    item: Annotated[list[str] | None, Option(help="With --explain: say where this item was lost; repeatable.")] = None,
     output: Output = None,
     encoding: Encoding = None,
 ) -> None:
@@ -137,9 +139,15 @@ def recommend(
 
     if (user is None) == (users is None):
         raise sw.InputError("Give either --user U or --for FILE.")
+    if (explain and users) or (item and not explain):
+        raise sw.InputError("--explain needs --user, and --item needs --explain.")
     display.check_output(output, users)
-    feeds = sw.open(directory).recommend_for(users or [user], k, query=query, encoding=encoding, progress=Progress())
-    display.table(feeds, output)
+    model = sw.open(directory)
+    if explain:
+        display.explained(model.explain(user, item or (), k, query=query), model, output)
+    else:
+        feeds = model.recommend_for(users or [user], k, query=query, encoding=encoding, progress=Progress())
+        display.table(feeds, output)
 
 
 @app.command()

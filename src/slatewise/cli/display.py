@@ -5,14 +5,15 @@ import json
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from shutil import which
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from slatewise.core.errors import InputError
 
 if TYPE_CHECKING:
+    from slatewise.funnel.feeds import Feed
     from slatewise.funnel.recommender import Recommender
 
 
@@ -23,12 +24,32 @@ def check_output(path: Path | None, source: Path | None, flag: str = "-o") -> No
         raise InputError(f"{path} cannot be written. Give {flag} a file in a directory that exists.")
 
 
+def _opened(path: Path | None) -> AbstractContextManager[TextIO]:
+    return path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout)
+
+
 def table(rows: Any, path: Path | None) -> None:
-    with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as file:
+    with _opened(path) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(rows.column_names)
         for batch in rows.to_batches(100_000):
             writer.writerows(zip(*(column.cast("string").to_pylist() for column in batch.columns), strict=True))
+
+
+def explained(feed: "Feed", model: "Recommender", path: Path | None) -> None:
+    from slatewise.features.descriptions import captions
+
+    assert feed.explanation
+    lines = [f"Note: {note}." for note in feed.notes]
+    named = captions(model.past, model.past.items.codes([pick.item for pick in feed]))
+    for pick, caption in zip(feed, named, strict=True):
+        lines.append(f"{pick.slot + 1:>2}. {caption}  score {pick.score:.3g}")
+        lines += [f"      {reason}" for reason in feed.explanation["reasons"][pick.item]]
+    for item, fate in feed.explanation["fates"].items():
+        lines += ["", f"{item}: " + ("" if fate["stage"] == "shown" else f"lost at {fate['stage']}. ") + fate["why"]]
+    with _opened(path) as file:
+        for line in lines:  # a catalogue's control characters must not drive the terminal
+            print("".join(letter if letter.isprintable() else " " for letter in line), file=file)
 
 
 def trained(model: "Recommender", directory: Path) -> None:

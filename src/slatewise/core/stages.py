@@ -5,9 +5,10 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from slatewise.core.arrays import Array, Arrays, Ints, Mask
+from slatewise.core.arrays import Array, Arrays, Codes, Ints, Mask
 from slatewise.core.candidates import Candidates
 
 if TYPE_CHECKING:
@@ -88,6 +89,10 @@ class Source(Stage):
     @abstractmethod
     def recall(self, context: "Context", k: int) -> Candidates:
         """Up to `k` scored items for each request. Any in `context.excluded` would be wasted."""
+
+    def ties(self, context: "Context", items: Codes) -> Codes:
+        """For a lone request, the item of its history that most leads to each of these, or -1."""
+        return np.full(len(items), -1, np.int32)
 
 
 class Filter(Stage):

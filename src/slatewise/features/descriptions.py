@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from textwrap import shorten
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Doubles, as_codes, lookup
+from slatewise.core.arrays import Array, Codes, Doubles, as_codes, lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.units import DAY, HOUR
+from slatewise.data import names
 from slatewise.features import places
 from slatewise.features.context import Context
 from slatewise.features.domain import Domain
+from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
 
 Features = Iterator[tuple[str, Array]]
@@ -81,3 +84,13 @@ def distances(context: Context, candidates: Candidates, plan: FeaturePlan) -> Fe
     if places.coordinates(past.scene) and (home := places.homes(context, plan.user_attributes)) is not None:
         yield "item from home", places.kilometres(home[:, candidates.owners], there)
         yield "user from home", places.kilometres(home, places.of_requests(context, fields))[candidates.owners]
+
+
+def captions(past: Past, items: Codes) -> list[str]:
+    """How to name each item to a person: its id, and its title or else its last category."""
+    kinds = {name: own.domain.kind for name, own in past.item_attributes.items() if names.describes(name)}
+    titles = [name for name, kind in kinds.items() if kind == "text" or names.plain(name) in names.TEXT]
+    titles = titles[:1] or [name for name, kind in kinds.items() if kind in ("category", "tags")][-1:]
+    texts = map(str, past.attribute(items, titles[0])) if titles else [""] * len(items)
+    pairs = zip(past.items.decode(items), texts, strict=True)
+    return [item if text in item else f"{item} ({shorten(text, 70, placeholder='…')})" for item, text in pairs]

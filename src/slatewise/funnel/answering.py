@@ -19,6 +19,7 @@ from slatewise.data.names import DEFAULTS, usual
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.features.updates import spelled
+from slatewise.funnel.explaining import Story
 from slatewise.funnel.feeds import MOST_EXCLUDED, Ask, Feed, Ids, Pick
 from slatewise.funnel.filters import Where
 from slatewise.funnel.gathering import FALLBACK
@@ -59,9 +60,11 @@ def context_of(
     return Context(past, requests, funnel.repeats, seed), notes, earlier
 
 
-def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: str = "", seed: int = 0) -> Answers:
+def answer(
+    asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: str = "", seed: int = 0, served: bool = True
+) -> Answers:
     """The requests must have the same `k` and filter. One that wants an explanation must be alone."""
-    (context, notes, earlier), k = context_of(asks, funnel, past, arm, seed), asks[0].k
+    (context, notes, earlier), k = context_of(asks, funnel, past, arm, seed, served), asks[0].k
     funnel, trace = filtered(funnel, asks[0].filter or {}), Trace(strict=False)
     shown = funnel.run(context, k, trace)
     picks = _picks(shown, context, [*trace.channels, *(mark for mark in MARKS if f"{mark} rank" in shown.columns)])
@@ -82,7 +85,7 @@ def answer(asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: s
         held_back = bool(funnel.layout) and 0 < len(page) < ranked.lengths[row]  # by a limit on some type
         more = (len(page) == k or held_back) and len(so_far) <= MOST_EXCLUDED and not unmatched
         cursor = base64.urlsafe_b64encode(_SHOWN.dump_json(so_far)).decode() if more else None
-        explanation = _explanation(shown, page, trace) if ask.explain else None
+        explanation = Story(funnel, context, trace).told(ask.named) if ask.explain else None
         request_id = f"{wall_time():014x}{secrets.token_hex(9)}"  # rising, which keeps their index compact
         feeds.append(Feed(request_id, page, cursor, version, own, arm or None, explanation))
     types = context.types(ranked)
@@ -142,16 +145,3 @@ def _picks(shown: Candidates, context: Context, channels: list[str]) -> list[Pic
         shown.columns["propensity"].tolist() if "propensity" in shown.columns else [None] * len(shown),
     )
     return list(map(Pick, *columns))
-
-
-def _explanation(shown: Candidates, picks: list[Pick], trace: Trace) -> dict[str, Any]:
-    def columns(row: int) -> dict[str, float]:
-        return {name: float(column[row]) for name, column in shown.columns.items() if np.isfinite(column[row])}
-
-    return {
-        "channels": {name: len(found) for name, found in trace.channels.items()},
-        "stages": {name: len(left) for name, left in trace.stages.items()},
-        "dropped": {name: int(mask.sum()) for name, mask in trace.dropped.items()},
-        "milliseconds": {name: round(1_000 * seconds, 3) for name, seconds in trace.seconds.items()},
-        "items": {pick.item: columns(row) for row, pick in enumerate(picks)},
-    }

@@ -12,6 +12,7 @@ from slatewise.funnel.filters import Conditions
 
 MOST_ITEMS = 1_000  # in one feed
 MOST_EXCLUDED = 10_000  # by name, and again by paging
+MOST_EXPLAINED = 100
 
 Ids = Annotated[list[Id], Field(max_length=MOST_EXCLUDED)]
 
@@ -27,7 +28,13 @@ class Ask(BaseModel):
     value: Value | None = Field(None, description='For this request, as in "click + 5 * purchase" or {"click": 1}.')
     exclude: Ids | None = None
     cursor: str | None = Field(None, description="From the last reply, to get the page that follows it.")
-    explain: bool = False
+    explain: Annotated[list[Id], Field(max_length=MOST_EXPLAINED)] | bool = Field(
+        False, description="Say why each item is shown; and for a list of items, also where each was lost."
+    )
+
+    @property
+    def named(self) -> list[str]:
+        return [] if isinstance(self.explain, bool) else self.explain
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,15 @@ class Recommender:
             self._failures["page log"] += len(asks)
         return answers.feeds
 
+    def explain(self, user: str | int | None, items: Sequence[str | int] = (), k: int = 10, **options: Any) -> Feed:
+        """The feed that `recommend` would give with `explain`, but not logged as a page that was served."""
+        self.check_feeds()
+        ask = _ask(user=user, k=k, explain=([items] if isinstance(items, str) else list(items)) or True, **options)
+        with self._lock:
+            self.catch_up()
+            funnel = self._funnel_of(arm := self.arms.of(ask.user), ask.value)
+            return answer([ask], funnel, self.past, self.trained.version, arm, served=False).feeds[0]
+
     def recommend_for(
         self,
         users: Source | Sequence[str | int],

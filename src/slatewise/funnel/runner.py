@@ -86,7 +86,7 @@ class Funnel:
         for scorer in self.scorers:
             with trace.step(scorer.title):
                 candidates = calls.scored(scorer, context, candidates)
-        candidates = _in_order(candidates)
+        candidates = trace.ordered = _in_order(candidates)
         whole = self.arrangers or self.placing
         candidates = ordered = trace.stages["ranked"] = candidates if whole else candidates.where(candidates.places < k)
         for arranger in self.arrangers:

@@ -20,6 +20,7 @@ class Trace:
     strict: bool = True  # whether a failing stage fails the batch; when serving, most only degrade it
     channels: dict[str, Candidates] = field(default_factory=dict)  # each one's own list
     stages: dict[str, Candidates] = field(default_factory=dict)  # what was left after each
+    ordered: Candidates | None = None  # the whole shortlist, as ranked
     dropped: dict[str, Mask] = field(default_factory=dict)  # by filter, over the recalled candidates
     searched: Mask = field(default_factory=lambda: np.zeros(0, np.bool_))  # requests answered as searches
     partial: Mask = field(default_factory=lambda: np.zeros(0, np.bool_))  # searches that matched only some words

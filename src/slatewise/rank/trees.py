@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from slatewise.rank.forest import Forest
 from slatewise.core.arrays import Array, Arrays, Floats, Ints, lookup, within
 from slatewise.core.batches import openmp_threads
 from slatewise.core.errors import InputError
 from slatewise.core.ragged import lengths_of
 from slatewise.features.table import Examples, FeatureTable
+from slatewise.rank.forest import Forest
 from slatewise.rank.logistic import platt
 from slatewise.rank.ranker import Learner, Lesson, Ranker
 

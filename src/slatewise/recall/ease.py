@@ -7,14 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from slatewise.core.arrays import Arrays, Codes, Floats, Ints, compiled
-from slatewise.core.candidates import Candidates
 from slatewise.core.errors import InputError
 from slatewise.core.ragged import Sparse, offsets_of
 from slatewise.core.selection import strongest
-from slatewise.features.context import Context
 from slatewise.features.past import Past
-from slatewise.recall.personal import Personal, most_popular
-from slatewise.recall.spreading import spread
+from slatewise.recall.personal import Linked, most_popular
 
 
 @compiled
@@ -50,10 +47,11 @@ def _largest_weights(inverse: Floats, k: int) -> tuple[Codes, Floats]:
     return columns, weights
 
 
-class Ease(Personal):
+class Ease(Linked):
     """Predicts each item from the others by ridge regression, with no item predicting itself."""
 
     name = "ease"
+    links = "weights"
     paper = "Steck, 2019"
     costly = True
 
@@ -81,7 +79,3 @@ class Ease(Personal):
         lengths = np.zeros(len(past.items), np.int64)
         lengths[chosen] = columns.shape[1]
         return Sparse.of(offsets_of(lengths), chosen[columns.ravel()], weights.ravel()).arrays("weights")
-
-    def recall(self, context: Context, k: int) -> Candidates:
-        weights = Sparse.named("weights", self.learned)
-        return Candidates(*spread(self.profile(context), weights, len(context.past.items), k, context.excluded))

@@ -7,13 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from slatewise.core.arrays import Arrays, Codes, Floats, Ints, compiled
-from slatewise.core.candidates import Candidates
 from slatewise.core.ragged import Sparse, grouped
 from slatewise.core.selection import strongest
-from slatewise.features.context import Context
 from slatewise.features.past import Past
-from slatewise.recall.personal import FAINTEST, Personal
-from slatewise.recall.spreading import spread
+from slatewise.recall.personal import FAINTEST, Linked
 
 
 @compiled
@@ -59,10 +56,11 @@ def _neighbours(
     return kept, neighbours[: kept[-1]].copy(), strengths[: kept[-1]].copy()
 
 
-class ItemCF(Personal):
+class ItemCF(Linked):
     """Item neighbours by co-occurrence, counting more where two events are close, in order, and recent."""
 
     name = "item-cf"
+    links = "neighbours"
     paper = "Sarwar et al., 2001"
 
     neighbours: int = Field(100, ge=1)
@@ -88,7 +86,3 @@ class ItemCF(Personal):
             *by_item, starts, stops, events.items, events.steps, weights, scales, self.backward, self.neighbours
         )
         return Sparse(*found).arrays("neighbours")
-
-    def recall(self, context: Context, k: int) -> Candidates:
-        neighbours = Sparse.named("neighbours", self.learned)
-        return Candidates(*spread(self.profile(context), neighbours, len(context.past.items), k, context.excluded))

@@ -5,7 +5,7 @@ user who was never trained on is served like any other.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -41,6 +41,23 @@ class Personal(Source):
         weights = history.engaged * (np.exp2(-halvings) + FAINTEST / (1 + halvings))
         summed = spread(Sparse.of(history.offsets, history.items, weights), identity(width), width, most)
         return summed._replace(values=np.log2(1 + summed.values))  # the tenth purchase says less than the first
+
+
+class Linked(Personal):
+    """Learns weighted links from each item to others, and follows them from the user's items."""
+
+    links: ClassVar[str]  # their name among the learnt arrays
+
+    def recall(self, context: Context, k: int) -> Candidates:
+        links = Sparse.named(self.links, self.learned)
+        return Candidates(*spread(self.profile(context), links, len(context.past.items), k, context.excluded))
+
+    def ties(self, context: Context, items: Codes) -> Codes:
+        had = self.profile(context)
+        links = Candidates(*Sparse.named(self.links, self.learned).rows(had.indices))
+        pulls = np.append(0, links.scores * had.values[links.owners])
+        origins, targets = np.append(-1, had.indices[links.owners]), np.append(-1, links.items)
+        return np.array([origins[(pulls * (targets == item)).argmax()] for item in items], np.int32)
 
 
 def who_had_what(past: Past, half_life_days: float) -> Any:
