@@ -30,7 +30,10 @@ VARIATIONS = {
     "no caution": {"caution": 0},
 }
 BOARDS = {
-    "rankers": ["gbdt", *(name for name, kind in built_ins("rank").items() if name != "gbdt" and not kind.needs)],
+    "rankers": [
+        "gbdt",
+        *(name for name, kind in built_ins("rank").items() if name not in ("gbdt", "ensemble") and not kind.needs),
+    ],
     "recipe": {name: name for name in ("wide-deep", "lr", "dnn")}
     | {title: {"use": "wide-deep", **settings} for title, settings in VARIATIONS.items()}
     | {"dnn, no caution": {"use": "dnn", "caution": 0}},

@@ -57,7 +57,11 @@ def main() -> None:
         f"{name}, position {on}": {"use": name, "position": on} for name in ("gbdt", "dnn") for on in (False, True)
     }
     entries = {
-        interactions: {name: name for name, kind in built_ins("rank").items() if name not in HEADS and not kind.needs},
+        interactions: {
+            name: name
+            for name, kind in built_ins("rank").items()
+            if name not in (*HEADS, "ensemble") and not kind.needs
+        },
         funnel: {name: name for name in ("gbdt", "dnn", *HEADS)},
         position: placed,
     }

@@ -16,13 +16,14 @@ from slatewise.nn.blocks import SplitLinear
 from slatewise.nn.preset import Preset
 from slatewise.rank.ranker import Learner, Lesson
 
+LEARNERS = [name for name, recipe in built_ins("rank").items() if issubclass(recipe, Learner)]
 PRESETS = [name for name, learner in built_ins("rank").items() if issubclass(learner, Preset)]
 
 
 BRIEF = {"epochs": 3, "learning_rate": 0.004, "batch": 128, "length": 8}  # for the slow ones, which read histories
 
 
-@pytest.fixture(scope="module", params=built_ins("rank"))
+@pytest.fixture(scope="module", params=LEARNERS)
 def learnt(request):
     """The learner, its ranker, and for a network the trainer and encoder that it was exported from."""
     kind = built_ins("rank")[request.param]
@@ -58,7 +59,7 @@ def assert_exported(ranker, trainer, encoder):
         np.testing.assert_allclose(ranker.logits(table), trainer.predict(encoder.encode(table)), atol=1e-4, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", built_ins("rank"))
+@pytest.mark.parametrize("name", LEARNERS)
 def test_the_same_seed_gives_the_same_ranker(name):
     learner, given = built_ins("rank")[name](), Lesson(examples(200), examples(50, seed=1), PLAN, VALUE, [1] * 4)
 

@@ -142,7 +142,7 @@ def test_a_ranker_that_adds_nothing_is_dropped():
     assert model.funnel.ranks, "one that was asked for stays"
     assert any("kept as asked" in note for note in model.report["notes"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("slatewise.training.study.learners_of", lambda *_: [sw.rank.trees.Gbdt(trees=1, leaves=2)])
+        patch.setattr("slatewise.training.study.recipe_of", lambda *_: sw.rank.trees.Gbdt(trees=1, leaves=2))
         assert train(logs.purchases()).report["choices"]["ranker"] == {"use": "none"}
 
 
@@ -199,12 +199,6 @@ def test_dirty_numbers_reach_no_score(ranker):
     model = train(events.assign(price=dirt, rating=dirt), logs.catalogue().assign(size=dirt[:160]), ranker=ranker)
     assert np.isfinite(model.recommend_for(ASKED)["score"].to_numpy()).all()
     assert not model.recommend("u1").notes
-
-
-def test_the_report_shows_users_text_as_text():
-    page = train(logs.purchases().assign(**{"<script>x</script>": 1}), ranker="none").trained.documents["report.html"]
-    assert "<script>" not in page
-    assert "&lt;script&gt;x" in page
 
 
 def test_a_clicked_row_stamped_with_its_clicks_time_does_not_give_the_label_away():

@@ -10,6 +10,7 @@ from slatewise.core.ragged import Sparse, identity
 from slatewise.features.context import Context
 from slatewise.features.counts import Overall, rate, shrunk
 from slatewise.features.descriptions import Features
+from slatewise.features.history import Histories
 from slatewise.features.plan import FeaturePlan
 
 STEP_HALF_LIVES = (2, 20, 200)  # events
@@ -60,6 +61,13 @@ def _overlap(
                     for kind in range(kinds):
                         result[row, kind] += shares[place] * sums[slots[tokens[place]], kind]
     return result
+
+
+def overlap(
+    history: Histories, theirs: Codes, weights: Floats, candidates: Candidates, ours: Codes, tokens: Sparse, width: int
+) -> Floats:
+    """`[kinds, candidates]`, from the codes of the history's events and of the candidates."""
+    return _overlap(history.offsets, theirs, weights, candidates.offsets, ours, *tokens, width).T
 
 
 def favourites(context: Context, plan: FeaturePlan) -> Features:
@@ -114,8 +122,8 @@ class Tastes:
     def overlap(
         self, candidates: Candidates, theirs: Codes, ours: Codes, tokens: Sparse, width: int
     ) -> dict[str, Floats]:
-        sums = _overlap(self.history.offsets, theirs, self.matrix, candidates.offsets, ours, *tokens, width)
-        return dict(zip(self.weights, sums.T, strict=True))
+        sums = overlap(self.history, theirs, self.matrix, candidates, ours, tokens, width)
+        return dict(zip(self.weights, sums, strict=True))
 
     def activity(self) -> Features:
         history = self.history

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from slatewise.features.context import Context
 from slatewise.features.descriptions import Features
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.table import Asked, FeatureTable
+from slatewise.features.visits import Visits
 
 FAVOURITES = "favourites"  # a group for pre-rankers that cannot afford affinities; a ranker has those instead
 
@@ -42,20 +44,24 @@ def _groups(context: Context, candidates: Candidates, plan: FeaturePlan) -> tupl
     everyone = cache(lambda: counts.Overall.of(context, plan))
     tastes = cache(lambda: Tastes(context, plan, everyone()))
     kinds = cache(lambda: counts.kinds_of(context, candidates, plan))
+    crowd, visits = cache(lambda: counts.Crowd.of(context, candidates)), cache(lambda: Visits(tastes()))
     absent = np.full(len(candidates), np.nan, np.float32)
     return {
         "user": lambda: descriptions.user_description(context, plan),
         "scene": lambda: descriptions.scene_description(context, plan),
-        "activity": lambda: tastes().activity(),
+        "activity": lambda: chain(tastes().activity(), visits().activity() if plan.visits else ()),
         FAVOURITES: lambda: favourites(context, plan),
     }, {
         "id": lambda: iter([("item", candidates.items)]),
         "attributes": lambda: descriptions.item_description(context, candidates, plan),
         "distance": lambda: descriptions.distances(context, candidates, plan),
-        "popularity": lambda: counts.popularity(context, candidates, plan),
+        "popularity": lambda: counts.popularity(context, candidates, plan, crowd()),
         "rates": lambda: counts.rates(context, candidates, plan, everyone(), kinds),
         "query": lambda: counts.query_shares(context, candidates, plan, kinds),
-        "repeats": lambda: tastes().for_item(candidates),
+        "repeats": lambda: chain(
+            tastes().for_item(candidates),
+            visits().for_item(candidates, crowd()) if plan.visits and plan.repeats else (),
+        ),
         "affinity": lambda: tastes().for_kind(candidates),
         "recall": lambda: ((f"recall:{name}", candidates.columns.get(name, absent)) for name in plan.recall),
     }

@@ -14,7 +14,7 @@ from slatewise.features.plan import FeaturePlan
 from slatewise.features.timeline import HALF_LIVES
 
 PRIOR = 20  # observations' worth of trust in the wider rate
-DAILY, WEEKLY, MONTHLY, EVER = 0, 1, 2, -1  # columns of a tally
+DAILY, WEEKLY, MONTHLY, HALF_YEARLY, EVER = 0, 1, 2, 3, -1  # columns of a tally
 
 Kinds = Callable[[], dict[str, Codes]]  # each candidate's categories, by field
 
@@ -49,15 +49,31 @@ class Overall(NamedTuple):
         return cls(until, {action: rate(count, shown, 0.5, 1) for action, count in happened.items()}, means)
 
 
-def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> Features:
+class Crowd(NamedTuple):
+    """Everyone's signs of interest, `[candidates, half-lives]`."""
+
+    own: Floats  # in the candidate
+    total: Floats  # in any item
+    shares: Floats
+
+    @classmethod
+    def of(cls, context: Context, candidates: Candidates, signal: str = "engaged") -> "Crowd":
+        past, owners, times = context.past, candidates.owners, context.requests.times
+        own, total = (
+            past.tally(signal, times[owners], {"item": candidates.items}),
+            past.tally(signal, times, {})[owners],
+        )
+        return cls(own, total, own / (total + 1))
+
+
+def popularity(context: Context, candidates: Candidates, plan: FeaturePlan, crowd: Crowd) -> Features:
     """Shares rather than counts, so that they mean the same as the log grows or traffic pauses."""
     past, owners, times = context.past, candidates.owners, context.requests.times
 
     def of_item(signal: str) -> Floats:
         return past.tally(signal, times[owners], {"item": candidates.items})
 
-    own = of_item("engaged")
-    shares = own / (past.tally("engaged", times, {})[owners] + 1)
+    own, total, shares = crowd
     yield "item:count", own[:, EVER]
     yield "item:share", shares[:, EVER]
     if past.timed:
@@ -66,6 +82,12 @@ def popularity(context: Context, candidates: Candidates, plan: FeaturePlan) -> F
         yield "item:trend 1d/7d", shares[:, DAILY] / (shares[:, WEEKLY] + 1e-7)
         yield "item:trend 7d/30d", shares[:, WEEKLY] / (shares[:, MONTHLY] + 1e-7)
         yield "item:trend 30d/ever", shares[:, MONTHLY] / (shares[:, EVER] + 1e-7)
+    if plan.visits:  # newcomers take the classics, and those who come back have had them
+        new = Crowd.of(context, candidates, "first day")
+        returning = (own - new.own).clip(0) / ((total - new.total).clip(0) + 1)
+        for column in (WEEKLY, MONTHLY, HALF_YEARLY):
+            yield f"item:share {HALF_LIVES[column]:.0f}d of returning users", returning[:, column]
+        yield "item:share that went to newcomers", (new.own[:, HALF_YEARLY] + 1) / (own[:, HALF_YEARLY] + 2)
     if plan.valued:
         total, count = (past.tally(signal, times, {})[owners, EVER] for signal in ("value", "valued"))
         yield "item:mean value", shrunk(of_item("value")[:, EVER], of_item("valued")[:, EVER], total / (count + 1))

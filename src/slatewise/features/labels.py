@@ -25,6 +25,7 @@ from slatewise.data.names import DEFAULT_ACTION, SCENE, Meaning, is_measure, mea
 from slatewise.features import places
 from slatewise.features.context import Context
 from slatewise.features.past import NO_PAGE, NO_QUERY, Past
+from slatewise.features.repeats import VISIT
 from slatewise.features.timeline import Timeline
 from slatewise.features.windows import Window
 
@@ -35,16 +36,21 @@ STAY_KM = 50
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Requests, and items whose labels are known: `items.columns[label]` is 1 where it happened."""
+    """Requests, and items whose labels are known: `items.columns[label]` is 1 where it happened.
+
+    An item's score is above 0 if it was wanted. For choices it counts the visits on which it was.
+    """
 
     requests: Requests
     items: Candidates
+    weights: Floats | None = None  # of the requests; 1 by default
 
     def __len__(self) -> int:
         return len(self.requests)
 
     def take(self, rows: Ints) -> "Outcomes":
-        return Outcomes(self.requests.take(rows), self.items.of_requests(rows))
+        weights = None if self.weights is None else self.weights[rows]
+        return Outcomes(self.requests.take(rows), self.items.of_requests(rows), weights)
 
     def shuffled(self, seed: int) -> "Outcomes":
         return self.take(np.random.default_rng(seed).permutation(len(self)))
@@ -52,10 +58,15 @@ class Outcomes:
     def with_strangers(self, every: int = 20) -> "Outcomes":
         """With some users made unknown: a log may have no newcomers late on, but a server always will."""
         users = np.where(np.arange(len(self)) % every == every - 1, -1, self.requests.users)
-        return Outcomes(replace(self.requests, users=users), self.items)
+        return replace(self, requests=replace(self.requests, users=users))
 
     def first(self, most: int) -> "Outcomes":
         return self.take(np.arange(min(most, len(self))))
+
+    @property
+    def says(self) -> Floats:
+        """The weights, whether or not any were given."""
+        return np.ones(len(self), np.float32) if self.weights is None else self.weights
 
     def labels_of(self, candidates: Candidates) -> Floats:
         """`[candidates, labels]`. An item that is not among the outcomes has none."""
@@ -121,7 +132,11 @@ def choices(past: Past, window: Window, labels: list[str], seed: int) -> Outcome
     columns = {
         label: (np.bincount(last, column[rows], len(rows)) > 0).astype(np.float32) for label, column in happened.items()
     }
-    items = _labelled(offsets, chosen.items, columns).where(last == np.arange(len(rows)))
+    order = last.argsort(kind="stable")
+    anew = run_starts(last[order]) | (np.diff(events["time"][rows[order]], prepend=0) > VISIT)
+    items = _labelled(offsets, chosen.items, columns)
+    visits = np.bincount(last[order], anew, len(rows)) * (items.scores > 0)
+    items = replace(items, scores=visits.astype(np.float32)).where(last == np.arange(len(rows)))
     outcomes = Outcomes(requests, items)
     return outcomes.take(np.flatnonzero(outcomes.wanted.lengths))
 

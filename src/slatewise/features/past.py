@@ -14,7 +14,7 @@ import numpy as np
 from slatewise.core.arrays import Array, Codes, Doubles, Floats, Ints, Mask, as_codes, lookup, pair_keys
 from slatewise.core.errors import unknown
 from slatewise.core.ragged import spans
-from slatewise.core.units import NEVER
+from slatewise.core.units import DAY, NEVER
 from slatewise.data.names import ACTS, SCENE, Meaning, meaning, stem
 from slatewise.data.vocabulary import Vocabulary
 from slatewise.features.attribute import Attribute
@@ -79,7 +79,11 @@ class Past:
         "engaged" counts signs of interest, "shown" impressions, "acted" those signs and dislikes, and "any"
         everything. "valued" counts events with a value, measures aside, and "value" sums those. "action:NAME"
         counts one action, "value:NAME" sums its values, and "scene.NAME" counts the events that have that value.
+        "first day" counts signs of interest from users who showed none more than a day earlier.
         """
+        if name == "first day":  # every view shares its index, so no horizon may shape it
+            earlier = self.until(NEVER).count(events["user"], events["time"] - DAY, "engaged")
+            return np.asarray(self.signal("engaged", events) * (earlier == 0))
         if name.startswith(SCENE):
             return np.asarray(~np.isnan(events[name]), np.float32)
         if name.startswith("value:"):

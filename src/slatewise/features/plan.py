@@ -29,6 +29,8 @@ class FeaturePlan(Section):
     queries: bool = False
     measures: Sequence[str] = ()  # labels that are amounts, whose means are features
     rows: bool = False  # there are no users or items, and each row's own columns are all its features
+    visits: bool = False  # whether histories are cut into visits
+    repeats: bool = False  # whether candidates may be items that the user had on those
     only: list[str] | None = None  # the groups of features to work out; all by default
 
     @property
@@ -40,7 +42,15 @@ class FeaturePlan(Section):
         return self.model_copy(update={"only": list(groups)})
 
     @classmethod
-    def of(cls, past: Past, labels: list[str], impressions: bool, recall: list[str], rows: bool = False) -> Self:
+    def of(
+        cls,
+        past: Past,
+        labels: list[str],
+        impressions: bool,
+        recall: list[str],
+        rows: bool = False,
+        repeats: bool = False,
+    ) -> Self:
         items = {name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"}
         items = {name: domain for name, domain in items.items() if names.plain(name) not in names.MEDIA}
         acted = [name for name in past.actions.names if names.meaning(name) in names.ACTS]
@@ -65,4 +75,6 @@ class FeaturePlan(Section):
             queries=len(past.queries) > 0,
             measures=measures,
             rows=rows,
+            visits=past.timed and not impressions,
+            repeats=repeats,
         )

@@ -93,6 +93,7 @@ class Examples:
     labels: Floats  # [candidates, labels]: 1 where it happened, or the amount
     weights: Floats | None = None  # like the labels: 1 by default, and 0 where a label is not known yet
     slots: Ints | None = None  # where each stood on its page, from 1, with 0 for unknown
+    gains: Floats | None = None  # [candidates]: how much each counts within its list, if it was wanted
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -111,9 +112,8 @@ class Examples:
     def where(self, keep: Array) -> "Examples":
         if keep.all():
             return self
-        weights = None if self.weights is None else self.weights[keep]
-        slots = None if self.slots is None else self.slots[keep]
-        return Examples(self.features.where(keep), self.labels[keep], weights, slots)
+        extras: list[Any] = [None if own is None else own[keep] for own in (self.weights, self.slots, self.gains)]
+        return Examples(self.features.where(keep), self.labels[keep], *extras)
 
     def as_odds(self, units: Sequence[float]) -> "Examples":
         """With each label that has a unit recast, so that the log loss is least where the odds are its mean in units.
@@ -134,4 +134,4 @@ class Examples:
             return None if columns[0] is None else np.concatenate(columns)
 
         features = FeatureTable.joined([part.features for part in parts])
-        return Examples(features, *map(stacked, ("labels", "weights", "slots")))
+        return Examples(features, *map(stacked, ("labels", "weights", "slots", "gains")))

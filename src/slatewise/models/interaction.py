@@ -1,5 +1,7 @@
 """Rankers that differ in how features interact."""
 
+from typing import ClassVar
+
 from pydantic import Field
 from torch import nn
 
@@ -17,6 +19,8 @@ class Uncrossed(Preset):
 
 
 class Deep(Preset):
+    choices: ClassVar = {"hidden": ((64, 32), (128, 64), (256, 128, 64)), "dropout": (0, 0.1, 0.3)}
+
     hidden: Layers = (256, 128, 64)
     dropout: float = Field(0, ge=0, lt=1)
 

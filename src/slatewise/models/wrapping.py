@@ -12,7 +12,7 @@ from slatewise.features.past import Past
 from slatewise.features.plan import FeaturePlan
 from slatewise.models.interaction import Uncrossed
 from slatewise.nn.preset import Preset
-from slatewise.rank.ranker import Learner, Lesson
+from slatewise.rank.ranker import Lesson, Recipe
 
 
 class Wrapping(Uncrossed):
@@ -29,7 +29,7 @@ class Wrapping(Uncrossed):
             return None
         if misplaced := [name for name in self.body if name in Preset.model_fields]:
             raise ValueError(f"give {quoted(misplaced)} to {self.title} itself, and not to its body")
-        kind, use = find(Learner, self.body["use"]), self.body["use"]
+        kind, use = find(Recipe, self.body["use"]), self.body["use"]
         if issubclass(kind, Wrapping) and kind.level > self.level:
             raise ValueError(f"{use} is a head. Name it as the ranker, with {self.title} as its body")
         if issubclass(kind, Wrapping) and kind.level == self.level:

@@ -17,6 +17,7 @@ class Targets(NamedTuple):
     labels: Tensor  # [candidates, labels], from 0 to 1
     weights: Tensor  # [candidates, labels], 0 where the label is not known
     lists: Tensor  # [candidates]: the list of each, from 0 and never falling
+    gains: Tensor | None = None  # [candidates]: how much each counts as a positive of a softmax; 1 by default
 
 
 def cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
@@ -48,6 +49,7 @@ def softmax(logits: Tensor, targets: Targets) -> Tensor:
     logits = logits.masked_fill(~known, -1e4)
     logits = logits - empty.scatter_reduce(0, places, logits.detach(), "amax", include_self=False)[lists]
     surprise = empty.index_add(0, lists, logits.exp()).log().index_select(0, lists) - logits
+    surprise = surprise if targets.gains is None else surprise * targets.gains[:, None]
     return (targets.weights * targets.labels * surprise).mean(dim=0)
 
 

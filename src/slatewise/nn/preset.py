@@ -136,7 +136,7 @@ class Preset(Learner):
 
     def labelled(self, encoder: Encoder, examples: Examples) -> Labelled:
         encoded, lists = encoder.encode(examples.features), self.lists(examples.features)
-        return Labelled(encoded, examples.labels, examples.weights, examples.slots, lists)
+        return Labelled(encoded, examples.labels, examples.weights, examples.slots, lists, examples.gains)
 
     def prepared(self, lesson: Lesson, random: np.random.Generator) -> tuple[Ranking, Encoder, Labelled]:
         examples, body = lesson.examples, self.body_of()

@@ -30,6 +30,7 @@ class Labelled(NamedTuple):
     weights: Floats | None = None  # like the labels; 1 by default
     slots: Ints | None = None  # [candidates]
     lists: tuple[Ints, Ints] | None = None  # offsets into requests, and those; by default each is a list of its own
+    gains: Floats | None = None  # [candidates]
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ class Ranking(Trainer[Labelled]):
         if data.slots is not None:
             logits = self.network.at_slots(logits, torch.from_numpy(data.slots[rows]))
         targets = Targets(*map(torch.from_numpy, (labels, weights, lists.repeat(lengths_of(piece.offsets)))))
+        targets = targets if data.gains is None else targets._replace(gains=torch.from_numpy(data.gains[rows]))
         losses = self.each(logits, targets, self.random if self.network.training else np.random.default_rng(0))
         total = self.balanced(losses, lookups)
         if self.network.training and self.network.history:

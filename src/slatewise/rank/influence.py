@@ -14,6 +14,7 @@ THEMES = {  # the first that matches a feature's name
     r"recall:blend": "the blend of the channels",
     r"recall:(.+?) (?:score|rank|share of best)": r"the \1 channel",
     r"user x item:(?:due|gap|.*since)": "when the user last had the item",
+    r"user x item:(?:in season|on trend)": "a habit of the user's that is in season",
     r"user x item:.*": "the user's own record with the item",
     r"user x item\.(.+):.*": r"the user's taste in \1",
     r"user x scene\.(.+):.*": r"the user's habits by \1",

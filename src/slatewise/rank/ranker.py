@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -144,10 +144,23 @@ class Lesson:
         return replace(self, examples=fewer(self.examples), validation=validation, plan=self.plan.with_only(groups))
 
 
-class Learner(Part):
+class Recipe(Part):
     """A named way to make a ranker."""
 
     stage = "rank"
+
+    def check(self, labels: list[str]) -> None:
+        """Refuse, before any training, settings that do not fit these labels."""
+
+    def lacks(self, past: Past, plan: FeaturePlan) -> str | None:
+        """What the data would need for this ranker to work, if anything."""
+        return None
+
+
+class Learner(Recipe):
+    """One that learns from examples."""
+
+    choices: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # values worth trying for each setting, in order
 
     features: list[Group] | None = Field(
         None, min_length=1, description="The groups of features to use; all by default."
@@ -158,12 +171,7 @@ class Learner(Part):
     calibration: Literal["platt", "isotonic"] = "platt"
 
     def check(self, labels: list[str]) -> None:
-        """Refuse, before any training, settings that do not fit these labels."""
         by_label(self.weights, labels, "weigh")
-
-    def lacks(self, past: Past, plan: FeaturePlan) -> str | None:
-        """What the data would need for this ranker to work, if anything."""
-        return None
 
     def settled(self, lesson: Lesson) -> Self:
         """With the choices that it makes for itself written into its settings."""

@@ -1,7 +1,7 @@
 """Gradient-boosted trees, by LightGBM."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -58,10 +58,12 @@ class Gbdt(Learner):
 
     name = "gbdt"
     paper = "Ke et al., 2017"
+    choices: ClassVar = {"leaves": (7, 15, 31, 63), "feature_share": (0.15, 0.3, 0.5)}
 
     trees: int = Field(600, ge=1, description="The most; validation decides.")
     leaves: int = Field(31, ge=2, le=4_096)
     learning_rate: float = Field(0.05, gt=0)
+    feature_share: float = Field(0.5, gt=0, le=1, description="Of the features, that each tree may split on.")
 
     def by_list(self, lesson: Lesson) -> bool:
         return not lesson.plan.impressions
@@ -74,7 +76,7 @@ class Gbdt(Learner):
             "num_leaves": self.leaves,
             "learning_rate": self.learning_rate,
             "min_data_in_leaf": int(np.clip(len(lesson.examples) // 500, 5, 200)),
-            "feature_fraction": 0.5,
+            "feature_fraction": self.feature_share,
             "lambda_l2": 10,
             "max_bin": 63,
             "seed": lesson.seed,

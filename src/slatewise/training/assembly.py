@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from slatewise.core.errors import InputError, quoted
 from slatewise.core.registry import build, built_ins, find
 from slatewise.core.settings import NONE, USUAL, Rules, Settings, Value
@@ -14,7 +12,6 @@ from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.data.dataset import Dataset
 from slatewise.data.names import DEFAULT_ACTION, Meaning, is_measure, meaning
 from slatewise.features.past import Past
-from slatewise.features.repeats import repeated
 from slatewise.funnel.gathering import FALLBACK
 from slatewise.funnel.listwise import SlateQ, Taught
 from slatewise.funnel.runner import Funnel
@@ -24,7 +21,8 @@ from slatewise.page.fixed import ANY, Fixed
 from slatewise.page.layout import Layout
 from slatewise.page.placing import Placing
 from slatewise.page.pmdnn import Pmdnn
-from slatewise.rank.ranker import Learner, Ranker
+from slatewise.rank.ensemble import Ensemble
+from slatewise.rank.ranker import Learner, Ranker, Recipe
 from slatewise.rank.student import Student
 from slatewise.rank.value import by_label
 from slatewise.recall.ease import Ease
@@ -84,11 +82,6 @@ def task_of(data: Dataset, past: Past, test_start: int, notes: list[str]) -> Tas
     return Task(
         impressions, {label: float(f"{sign / units.get(label, 1):.3g}") for label, sign in signs.items()}, units
     )
-
-
-def repeat_rate(past: Past) -> float:
-    again = repeated(past.engagements(), past.timed)
-    return float(np.mean(again)) if len(again) else 0.0
 
 
 def _source(spec: dict[str, Any], settings: Settings, budget: Budget, goal: Value | None) -> Source:
@@ -178,16 +171,17 @@ def chosen_layout(given: dict[str, Any] | None, past: Past, notes: list[str]) ->
     return given | {"use": Fixed.name, "template": [ANY]} if len(given) > 1 else NONE
 
 
-def learners_of(settings: Settings, budget: Budget, untaught: Ranker, past: Past) -> list[Learner]:
-    specs = [settings.ranker] if settings.ranker else [{"use": name} for name in budget.rankers]
-    learners = [build(Learner, spec) for spec in specs if spec != NONE]
-    for learner in learners:
-        learner.check(list(untaught.value))
-        if learner.features and untaught.plan.rows:
-            raise InputError("Rows with no user or item have only their own columns. Remove the ranker's features.")
-        if lack := learner.lacks(past, untaught.plan):
-            raise InputError(f"The {learner.title} ranker needs {lack}.")
-    return learners
+def recipe_of(settings: Settings, budget: Budget, untaught: Ranker, past: Past) -> Recipe | None:
+    if settings.ranker == NONE:
+        return None
+    recipe = build(Recipe, settings.ranker or budget.ranker(untaught.plan.impressions))
+    recipe.check(list(untaught.value))
+    learners = recipe.learners if isinstance(recipe, Ensemble) else [recipe]
+    if untaught.plan.rows and any(isinstance(learner, Learner) and learner.features for learner in learners):
+        raise InputError("Rows with no user or item have only their own columns. Remove the ranker's features.")
+    if lack := recipe.lacks(past, untaught.plan):
+        raise InputError(f"The {recipe.title} ranker needs {lack}.")
+    return recipe
 
 
 def student_of(settings: Settings) -> Student | None:

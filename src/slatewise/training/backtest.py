@@ -1,8 +1,11 @@
 """One window of the log, replayed: the funnel is fitted before it, and asked during it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
+
+import numpy as np
 
 from slatewise.core.arrays import Ints
 from slatewise.core.batches import BATCH, in_batches
@@ -13,6 +16,9 @@ from slatewise.features.past import Past
 from slatewise.features.windows import Window
 
 Result = TypeVar("Result")
+
+COLD_SHARE = 0.2  # of the other half
+LEAST_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,23 @@ class Backtest:
     def of(cls, past: Past, window: Window, labels: list[str], repeats: bool, seed: int) -> "Backtest":
         chosen = choices(past, window, labels, seed).shuffled(seed)
         return cls(window, past.until(window.start), past.until(window.end), chosen, repeats)
+
+    @cached_property
+    def weighed(self) -> Outcomes:
+        """The choices to tune and teach on: with some strangers, and no kind of request drowning out the rest.
+
+        A window can be mostly newcomers in their first sitting. Those who come back, and those who search, then
+        still get half the say.
+        """
+        outcomes = self.choices.with_strangers()
+        requests = outcomes.requests
+        opening = (requests.times == self.window.start) & (np.asarray(requests.queries) == "")
+        cold = opening & (self.before.count(requests.users, requests.times, "engaged") == 0)
+        later = ~opening & (np.asarray(requests.queries) == "")
+        weights, kept = np.ones(len(outcomes)), (~cold & ~later).sum()
+        for kind, share in ((cold, COLD_SHARE), (later, 1 - COLD_SHARE)):
+            weights[kind] = np.clip(share * kept / max(kind.sum(), 1), LEAST_WEIGHT, 1)
+        return replace(outcomes, weights=(weights * len(weights) / max(weights.sum(), 1e-9)).astype(np.float32))
 
     def each(
         self,

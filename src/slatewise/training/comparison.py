@@ -48,7 +48,7 @@ def leaderboard(study: Study, stage: str, each: Mapping[str, Settings]) -> dict[
         raise InputError("Rows with no user or item make no feeds. Compare rankers on them.")
     each = {title: own if stage == "preranker" else own.overridden(preranker=NONE) for title, own in each.items()}
     for own in each.values():  # a mistake in the last entry is reported before the first is trained
-        study.learners(own), student_of(own)
+        study.recipe(own), student_of(own)
         if not study.data.rows:
             study.assembled(own)
     if not (study.validates and (study.data.rows or len(study.backtests[-1].choices))):

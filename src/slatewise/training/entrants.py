@@ -74,9 +74,7 @@ class Entrants:
         return {name: (users, np.concatenate([batch[name] for batch in batches])) for name in batches[0]}
 
     def _trial(self, settings: Settings) -> Trial:
-        study = self.study
-        trials = [study.trial(learner) for learner in study.learners(settings)]
-        return max(trials, key=lambda trial: trial.merit) if trials else study.course.baseline(study.held_out)
+        return self.study.trial(self.study.recipe(settings))
 
     def _ranked_by(self, trial: Trial) -> Funnel:
         return replace(
@@ -86,7 +84,7 @@ class Entrants:
     def recall(self, settings: Settings) -> Entrant:
         study = self.study
         (named,) = study.assembled(settings).sources
-        source = study.tuned(named) if named.choices(study.past) or named.fit_choices(study.past) else named
+        source = study.tuning.tuned(named) if named.choices(study.past) or named.fit_choices(study.past) else named
         source, seconds = _timed(lambda: source.fitted(self.test.before))
         alone = replace(study.whole, sources=[source], arrangers=(), scorers=(), longlist=0, placing=None)
 

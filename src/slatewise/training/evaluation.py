@@ -12,6 +12,7 @@ from slatewise.core.progress import Progress
 from slatewise.data.names import is_measure
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
+from slatewise.features.likeness import diversity, usual_columns
 from slatewise.features.past import Past
 from slatewise.features.table import Examples
 from slatewise.funnel.runner import Funnel
@@ -25,6 +26,7 @@ from slatewise.training.backtest import Backtest
 
 K = 10
 FUNNEL = "funnel"
+DIVERSITY_AMONG = 40  # lists of each batch
 STAGES = ("recalled", "filtered", "longlisted", "shortlisted", "shown")
 
 
@@ -35,28 +37,34 @@ class Measured:
     warm: Mask
     systems: dict[str, Arrays]  # for each request its metrics; and all the items listed
     stages: dict[str, Arrays]
+    channels: dict[str, Arrays]
 
 
 def evaluate_lists(funnel: Funnel, backtest: Backtest, most: int, progress: Progress) -> dict[str, Any]:
-    """Accuracy by system and kind of request, coverage and novelty, and what survives each stage."""
+    """Accuracy by system and kind of request, how varied the lists are, and what each stage and channel does."""
     past, outcomes = backtest.before, backtest.choices.first(most)
-    baselines, shares = _baselines(funnel, past), _shares(past)
+    rivals, shares, columns = baselines(funnel, past), _shares(past), usual_columns(past)
 
     def measured(context: Context, part: Outcomes) -> Measured:
         trace, wanted = Trace(), part.wanted
         lists = {FUNNEL: funnel.run(context, K, trace)}
-        lists |= {name: baseline.run(context, K) for name, baseline in baselines.items()}
+        lists |= {name: baseline.run(context, K) for name, baseline in rivals.items()}
         lists |= _parts_alone(funnel, trace.stages["filtered"])
         systems: dict[str, Arrays] = {
             name: {**accuracy(shown, wanted, K), "novelty": novelty(shown, shares), "items": shown.items}
             for name, shown in lists.items()
         }
+        for name, shown in lists.items() if columns else ():
+            few = shown.where(shown.owners < DIVERSITY_AMONG)
+            systems[name]["diversity"] = diversity(context, few, columns)[few.lengths > 1]
         left = {name: trace.stages[name] for name in STAGES if name in trace.stages}
         stages = {name: {"wanted": survival(kept, wanted), "size": kept.lengths} for name, kept in left.items()}
-        return Measured(context.history.totals(context.history.engaged) > 0, systems, stages)
+        channels = _contributions(funnel, trace.stages["filtered"], lists[FUNNEL], wanted)
+        return Measured(context.history.totals(context.history.engaged) > 0, systems, stages, channels)
 
     batches = backtest.each(outcomes, measured, progress, "Testing")
     systems, stages = _joined([batch.systems for batch in batches]), _joined([batch.stages for batch in batches])
+    channels = _joined([batch.channels for batch in batches])
     users, later = outcomes.requests.users, outcomes.requests.times > backtest.window.start
     warm = np.concatenate([batch.warm for batch in batches])
     search = np.asarray(outcomes.requests.queries) != ""
@@ -67,27 +75,38 @@ def evaluate_lists(funnel: Funnel, backtest: Backtest, most: int, progress: Prog
     def summary(figures: Arrays) -> dict[str, Any]:
         metrics = {name: figures[name] for name in ("recall", "ndcg", "hit_rate", "mrr")}
         metrics["ndcg_behind_funnel"] = systems[FUNNEL]["ndcg"] - figures["ndcg"]
-        answered = figures["novelty"] > 0
+        answered, numbers = figures["novelty"] > 0, np.unique(users, return_inverse=True)[1]
+        lead, own = (np.bincount(numbers, metrics[name]) for name in ("ndcg_behind_funnel", "ndcg"))
         return {
             segment: {name: intervals.mean(values[rows], users[rows]) for name, values in metrics.items()}
             for segment, rows in segments.items()
         } | {
             "coverage": round(len(np.unique(figures["items"])) / len(past.catalogue()), 5),
             "novelty": intervals.mean(figures["novelty"][answered], users[answered]),
+            "diversity": intervals.mean(figures.get("diversity", np.empty(0))),
+            "lift": intervals.estimate(*intervals.ratio(lead, own)),
         }
 
     return {
         "k": K,
+        "catalogue": len(backtest.during.catalogue()),
+        "alike_by": columns,
+        "baseline": max(rivals, key=lambda name: systems[name]["ndcg"].sum()),
         "requests": {name: int(rows.sum()) for name, rows in segments.items()},
         "systems": {name: summary(figures) for name, figures in systems.items()},
         "stages": {
             name: {"candidates": float(left["size"].mean()), "wanted_surviving": intervals.mean(left["wanted"], users)}
             for name, left in stages.items()
         },
+        "channels": {
+            source.title: {"weight": source.say}
+            | {n: intervals.mean(own, users) for n, own in channels[source.title].items()}
+            for source in funnel.sources
+        },
     }
 
 
-def _baselines(funnel: Funnel, past: Past) -> dict[str, Funnel]:
+def baselines(funnel: Funnel, past: Past) -> dict[str, Funnel]:
     """Popularity under the funnel's own filters, whichever channels it has."""
     sources = {"most popular ever": Popular(half_life_days=0)}
     if past.timed:
@@ -105,6 +124,20 @@ def _parts_alone(funnel: Funnel, admitted: Candidates) -> dict[str, Candidates]:
         votes = admitted.scored({"score": vote(admitted, channel) + filler}).best(K)
         lists[f"{channel} alone"] = votes.where(votes.scores > 0)
     return lists
+
+
+def _contributions(funnel: Funnel, admitted: Candidates, shown: Candidates, wanted: Candidates) -> dict[str, Arrays]:
+    """For each channel and request: the share of wanted items that it found, that only it found, and of shown ones."""
+    found = {source.title: vote(admitted, source.title) > 0 for source in funnel.sources}
+    finders, listed = sum(found.values()), np.maximum(shown.lengths, 1)
+    return {
+        name: {
+            "found": survival(admitted.where(own), wanted),
+            "only": survival(admitted.where(own & (finders == 1)), wanted),
+            "shown": np.bincount(shown.owners, shown.among(admitted.where(own).sparse), len(listed)) / listed,
+        }
+        for name, own in found.items()
+    }
 
 
 def _shares(past: Past) -> Doubles:

@@ -1,10 +1,11 @@
 """The ranker's examples: logged impressions where there are any, else what recall would have offered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from slatewise.core.arrays import lookup
 from slatewise.core.candidates import Candidates
 from slatewise.core.progress import Progress
 from slatewise.core.ragged import owners_of
@@ -22,6 +23,7 @@ from slatewise.training.efforts import Budget
 from slatewise.training.logged import Logged
 
 MOST_TRIES = 5  # requests replayed for each useful list that is wanted
+FREQUENCY = 0.7  # the power of the visits on which an item was chosen, by which it counts
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Replay:
 
     lessons: Examples  # to learn from
     sample: Examples  # a fair sample of all the window's requests, to measure and calibrate on
-    wanted: Candidates  # by the sample's requests
+    asked: Outcomes  # the sample's requests
 
 
 def from_recall(
@@ -44,15 +46,18 @@ def from_recall(
             lots = np.random.default_rng(len(candidates)).random(len(candidates))
             share = funnel.shortlist / (funnel.longlist - funnel.shortlist)
             candidates = candidates.where(candidates.among(candidates.best(funnel.shortlist).sparse) | (lots < share))
-        labels = part.labels_of(candidates)
-        examples = Examples(compute(context, candidates, plan), labels)
+        labels, owners = part.labels_of(candidates), candidates.owners
+        visits = lookup(part.items.scores, candidates.positions_in(part.items.sparse), 0)
+        gains = visits.clip(1) ** FREQUENCY / np.sqrt(np.bincount(owners, visits > 0).clip(1))[owners]
+        weights = part.says[owners, None].repeat(labels.shape[1], axis=1)
+        examples = Examples(compute(context, candidates, plan), labels, weights, gains=gains.astype(np.float32))
         return examples if fair else useful(examples)
 
     def gathered(outcomes: Outcomes, fair: bool) -> Examples:
         title = f"Replaying from {spoken(backtest.window.start)}" if backtest.before.timed else "Replaying"
         return Examples.joined(backtest.each(outcomes, partial(offered, fair=fair), progress, title))
 
-    choices = backtest.choices.with_strangers()
+    choices = backtest.weighed
     first = choices.first(sampled)
     sample = gathered(first, fair=True)
     lessons = useful(sample)
@@ -60,7 +65,7 @@ def from_recall(
     needed = min(budget.lists * len(first) // max(found, 1), MOST_TRIES * budget.lists, len(choices))
     if needed > len(first):
         lessons = Examples.joined([lessons, gathered(choices.take(np.arange(len(first), needed)), False)])
-    return Replay(lessons, sample, first.wanted)
+    return Replay(lessons, replace(sample, weights=None), first)
 
 
 def useful(examples: Examples) -> Examples:
@@ -86,4 +91,4 @@ def from_impressions(
         return Examples(compute(context, candidates, plan), *logged.answers(part))
 
     examples = Examples.joined(backtest.each(pages, shown, progress, "Replaying impressions", plan.batch))
-    return Replay(examples, examples, pages.wanted)
+    return Replay(examples, examples, pages)

@@ -12,7 +12,7 @@ from slatewise.core.registry import find
 from slatewise.core.settings import NONE
 from slatewise.data.dataset import Dataset
 from slatewise.nn.preset import Preset
-from slatewise.rank.ranker import Learner
+from slatewise.rank.ranker import Recipe
 from slatewise.rank.value import by_label
 from slatewise.training.comparison import leaderboard
 from slatewise.training.run import Config, settings_for
@@ -31,7 +31,7 @@ def frontier(
     """
     common = settings_for(data, config, settings).overridden(preranker=NONE)
     ranker = common.ranker or {"use": "mmoe"}
-    if ranker == NONE or not issubclass(find(Learner, ranker["use"]), Preset):
+    if ranker == NONE or not issubclass(find(Recipe, ranker["use"]), Preset):
         raise InputError(f"{ranker['use']} shares nothing between labels. Name one network, such as mmoe.")
     study = Study(data, common, Progress() if progress else SILENT)
     pair = list(by_label(dict.fromkeys(between), study.labels, "trade off"))

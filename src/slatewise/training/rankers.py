@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from time import perf_counter
 
 import numpy as np
@@ -11,11 +12,15 @@ from slatewise.core.candidates import Candidates
 from slatewise.core.errors import InputError, quoted
 from slatewise.core.progress import Progress
 from slatewise.core.ragged import Sparse
+from slatewise.core.registry import spec_of
+from slatewise.core.settings import NONE
 from slatewise.features.table import Examples
+from slatewise.metrics import intervals
 from slatewise.metrics.lists import accuracy
 from slatewise.metrics.probabilities import log_losses
+from slatewise.rank.ensemble import Averaged, Ensemble
 from slatewise.rank.logistic import sigmoid
-from slatewise.rank.ranker import Learner, Lesson, Ranker
+from slatewise.rank.ranker import Learner, Lesson, Ranker, Recipe
 from slatewise.training.calibration import calibrated
 from slatewise.training.examples import Replay
 from slatewise.training.sampling import shaped
@@ -26,18 +31,27 @@ STEADY_POSITIVES = 1_000  # the final calibration goes back until it has these, 
 
 @dataclass(frozen=True)
 class Trial:
-    learner: Learner | None  # with its own choices settled; None for the baseline
+    learner: Recipe | None  # with its own choices settled; None for the baseline
     ranker: Ranker
-    merit: float  # on validation; higher is better
+    merits: Doubles  # on validation, of each request or impression; higher is better
     rounds: list[int]
     seconds: float = 0  # that it took to learn
+    members: Sequence["Trial"] = ()  # of an ensemble
+
+    @property
+    def merit(self) -> float:
+        return float(self.merits.mean())
+
+
+def _losses(ranker: Ranker, sample: Examples) -> Doubles:
+    """`[rows, labels]`: log losses, over the mean of always predicting the rate. NaN if the label does not vary."""
+    chances, sample = sigmoid(ranker.calibrated_logits(sample.features)), sample.as_odds(ranker.units or ())
+    ours, plain = (sample.counts * log_losses(each, sample.labels) for each in (chances, sample.rates))
+    return np.asarray(ours / np.where((sample.rates > 0) & (sample.rates < 1), plain.mean(axis=0), np.nan), np.float64)
 
 
 def relative_losses(ranker: Ranker, sample: Examples) -> Doubles:
-    """Each label's log loss, over that of always predicting its mean. NaN for a label that does not vary."""
-    chances, sample = sigmoid(ranker.calibrated_logits(sample.features)), sample.as_odds(ranker.units or ())
-    ours, plain = ((sample.counts * log_losses(each, sample.labels)).sum(axis=0) for each in (chances, sample.rates))
-    return np.asarray(ours / np.where((sample.rates > 0) & (sample.rates < 1), plain, np.nan))
+    return np.asarray(_losses(ranker, sample).mean(axis=0))
 
 
 @dataclass(frozen=True)
@@ -67,10 +81,34 @@ class Course:
         learnt, seconds = learner.learn(lesson), perf_counter() - started
         return replace(self._judged(learner, *learnt, validation), seconds=seconds)
 
+    def combined(self, ensemble: Ensemble, members: Sequence[Trial], validation: Replay) -> Trial:
+        """All the members in equal shares, unless fewer of them validate better by more than chance would have it."""
+
+        def joined(some: Sequence[Trial], shares: Sequence[float]) -> Trial:
+            if len(some) == 1:
+                return some[0]
+            specs = [spec_of(member.learner) if member.learner else NONE for member in some]
+            ranker = Averaged.of([member.ranker for member in some], shares, self.untaught)
+            trial = self._judged(Ensemble(members=specs, shares=list(shares)), ranker, [], validation)
+            return replace(trial, seconds=sum(member.seconds for member in members), members=some)
+
+        best = joined(members, ensemble.shares or [1] * len(members))
+        while best.members and not ensemble.shares:
+            fewer = (some for some in combinations(best.members, len(best.members) - 1) if any(m.learner for m in some))
+            rival = max((joined(some, [1] * len(some)) for some in fewer), key=lambda trial: trial.merit)
+            lead, error = intervals.ratio(rival.merits - best.merits, np.ones(len(best.merits)))
+            if not lead > error:
+                break
+            best = rival
+        return best
+
     def refitted(self, trial: Trial, replays: Sequence[Replay]) -> Ranker:
         """Trained again on every window, for as long as validated best, and set to the latest rates."""
         ranker = trial.ranker
-        if trial.learner:
+        if isinstance(ranker, Averaged):
+            members = [self.refitted(member, replays) for member in trial.members]
+            ranker = Averaged.of(members, ranker.shares, self.untaught).pursuing(self.untaught)
+        elif isinstance(trial.learner, Learner):
             lesson = self._lesson(trial.learner, Examples.joined([replay.lessons for replay in replays]))
             ranker = trial.learner.learn(replace(lesson, rounds=trial.rounds))[0].pursuing(self.untaught)
         samples = [replay.sample for replay in reversed(replays)]
@@ -86,13 +124,14 @@ class Course:
         lesson = Lesson(examples, None, goal.plan, goal.value, seed=self.seed, progress=self.progress)
         return lesson.only(learner.features) if learner.features else lesson
 
-    def _judged(self, learner: Learner | None, ranker: Ranker, rounds: list[int], validation: Replay) -> Trial:
-        sample, bends = validation.sample, learner is not None and learner.calibration == "isotonic"
+    def _judged(self, learner: Recipe | None, ranker: Ranker, rounds: list[int], validation: Replay) -> Trial:
+        sample, bends = validation.sample, isinstance(learner, Learner) and learner.calibration == "isotonic"
         ranker = calibrated(ranker.pursuing(self.untaught), sample, bends)
         if ranker.plan.impressions:
-            saved = 1 - relative_losses(ranker, sample)
-            return Trial(learner, ranker, float(np.nansum(saved) / max(np.isfinite(saved).sum(), 1)), rounds)
-        worth = ranker.worth_in(sample.features, ranker.chances(sample.features))
-        lists = Sparse.of(sample.features.offsets, sample.features.candidate["item"], worth)
-        merit = accuracy(Candidates(*lists).best(10), validation.wanted, 10)["ndcg"].mean()
-        return Trial(learner, ranker, float(merit), rounds)
+            saved = 1 - _losses(ranker, sample)
+            return Trial(learner, ranker, np.nansum(saved, axis=1) / max(np.isfinite(saved[0]).sum(), 1), rounds)
+        worth, asked = ranker.worth_in(sample.features, ranker.chances(sample.features)), validation.asked
+        lists = Candidates(*Sparse.of(sample.features.offsets, sample.features.candidate["item"], worth))
+        return Trial(
+            learner, ranker, accuracy(lists.best(10), asked.wanted, 10)["ndcg"] * asked.says / asked.says.mean(), rounds
+        )

@@ -1,6 +1,7 @@
 """What a run leaves for people: report.json, report.html, and slatewise.toml with every choice it made."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -46,13 +47,32 @@ def documents(
     ).model_dump(mode="json", exclude_none=True)
     report = {"format": FORMAT, "data": data.summary, "choices": choices, **findings}
     pages = Environment(loader=PackageLoader("slatewise.training", "."), autoescape=True, undefined=StrictUndefined)
+    pages.filters["log"] = math.log
     return {
         "report.json": json.dumps(report, indent=1),
         "report.html": pages.get_template("report.html").render(
-            report=report, understood=data.describe(), exposure=EXPOSURE
+            report=report, understood=data.describe(), exposure=EXPOSURE, stages=_drawn(report)
         ),
         CONFIG: written(choices),
     }
+
+
+def _drawn(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The stages of the funnel's drawing, in plain words."""
+    if not (lists := report.get("lists")):
+        return []
+    preranker, ranker = (report["choices"][stage]["use"] != "none" for stage in ("preranker", "ranker"))
+    titles = {
+        "recalled": "Found by the channels",
+        "filtered": "Left by the filters",
+        "longlisted": "Longlisted by the blend of the channels",
+        "shortlisted": "Shortlisted by the " + ("pre-ranker" if preranker else "blend of the channels"),
+        "shown": "Shown, as ranked by " + (report["ranker"] if ranker else "the blend"),
+    }
+    return [{"title": "The catalogue", "candidates": lists["catalogue"], "wanted": 1}] + [
+        {"title": titles[name], "candidates": stage["candidates"], "wanted": stage["wanted_surviving"]["value"]}
+        for name, stage in lists["stages"].items()
+    ]
 
 
 def shown(estimate: Mapping[str, float | None], form: str = ".3f") -> str:

@@ -1,6 +1,6 @@
 """One training run: tune on validation, measure on the test window, then refit on everything."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from os import PathLike
 from time import perf_counter
 from typing import Any
@@ -14,9 +14,10 @@ from slatewise.funnel.listwise import Taught
 from slatewise.funnel.recommender import Recommender
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trained import Trained
+from slatewise.rank.ensemble import Ensemble
 from slatewise.rank.ranker import Ranker
 from slatewise.recall.learnt.base import Learnt
-from slatewise.training import report
+from slatewise.training import insights, report
 from slatewise.training.assembly import student_of
 from slatewise.training.consistency import consistency
 from slatewise.training.evaluation import evaluate_chances, evaluate_lists
@@ -46,13 +47,13 @@ class Run:
     def __init__(self, data: Dataset, settings: Settings, progress: Progress) -> None:
         self.started, self.progress = perf_counter(), progress
         self.study = study = Study(data, settings, progress)
-        self.learners, self.student = study.learners(settings), student_of(settings)
+        self.recipe, self.student = study.recipe(settings), student_of(settings)
         self.variants = Variants(study)
-        self.findings: dict[str, Any] = {"impressions": study.task.impressions}
+        self.findings: dict[str, Any] = {"impressions": study.task.impressions, "profile": asdict(study.profile)}
         self.choices: dict[str, Any] = {"ranker": NONE, "preranker": NONE}
         self._ranker: Ranker | None = None  # as it was before the validation window
         self._finished: dict[int, Ranker] = {}
-        if not self.learners and study.course.untaught.goal != study.task.value:
+        if not self.recipe and study.untaught.goal != study.task.value:
             study.notes.append("With no ranker, the value has nothing to weigh, and the blend orders the feed.")
         study.announce()
 
@@ -64,9 +65,10 @@ class Run:
             funnel = self._validated()
         else:
             study.note("Too few users are active late in the log to validate on, so nothing is tuned or ranked.")
-            funnel = replace(funnel, ranker=study.course.untaught if study.task.impressions else None)
+            funnel = replace(funnel, ranker=study.untaught if study.task.impressions else None)
         tuned = {source.title: source for source in funnel.sources}
-        sources = [tuned.get(source.title, source) for source in study.whole.sources]
+        dropped = {source.title for source in study.funnel.sources} - set(tuned)
+        sources = [tuned.get(source.title, source) for source in study.whole.sources if source.title not in dropped]
         arrangers = taught(study, study.whole.arrangers, self._ranker, final=True)
         funnel = replace(funnel, sources=sources, arrangers=arrangers, placing=study.whole.placing)
         funnel = funnel.fitted(study.past, self.progress)
@@ -78,8 +80,9 @@ class Run:
         study.past.events.base.indexes.clear()  # of settings that were tried and not kept
         for each in (funnel, *arms.funnels.values()):
             each.try_out(study.past)  # so that the indexes are stored with the model, rather than built at start
+        self.findings["advice"] = list(insights.advice(study, self.findings.get("lists")))
         findings = self.findings | {"notes": study.notes, "seconds": round(perf_counter() - self.started, 1)}
-        choices = self.choices | {"value": study.course.untaught.goal}
+        choices = self.choices | {"value": study.untaught.goal}
         documents = report.documents(study.data, study.settings, funnel, choices, findings)
         return Trained.of(funnel, arms, study.past, study.data, documents)
 
@@ -87,10 +90,10 @@ class Run:
     def _insists(self) -> bool:
         """Whether there must be a ranker, even one that adds nothing."""
         study, arms = self.study, self.variants.drafts.values()
-        needed = study.course.untaught.goal != study.task.value or any(arm.value or own for arm, *_, own in arms)
+        needed = study.untaught.goal != study.task.value or any(arm.value or own for arm, *_, own in arms)
         drafts = study.whole, *(draft for _, draft, *_ in arms)
         reranked = any(isinstance(stage, Taught) for draft in drafts for stage in draft.arrangers)
-        return bool(self.learners and (study.settings.ranker or self.student or needed or reranked))
+        return bool(self.recipe and (study.settings.ranker or self.student or needed or reranked))
 
     def _refitted(self, trial: Trial) -> Ranker:
         if id(trial) not in self._finished:
@@ -115,14 +118,17 @@ class Run:
         return replace(funnel, ranker=ranker, preranker=final)
 
     def _trials(self) -> list[Trial]:
-        """The baseline, then each ranker."""
-        study, trials = self.study, []
-        if self.learners and (self._insists or study.data.rows or study.can_teach):
-            trials = [study.trial(learner) for learner in self.learners]
+        """The baseline, any members of an ensemble, and last the ranker to keep if it is good enough."""
+        study, recipe, trials = self.study, self.recipe, []
+        if recipe and (self._insists or study.data.rows or study.can_teach):
+            recipe = recipe if study.settings.ranker else study.searched(recipe)
+            whole = study.trial(recipe)
+            members = map(study.trial, filter(None, recipe.learners)) if isinstance(recipe, Ensemble) else ()
+            trials = [*(member for member in members if member is not whole), whole]
             self.findings["examples"] = sum(len(replay.lessons) for replay in study.earlier)
-        elif self.learners:
+        elif self.recipe:
             study.note("The log has too few events to teach a ranker, so the blend orders the feed.")
-        trials = [study.course.baseline(study.held_out), *trials]
+        trials = [study.trial(None), *trials]
         merits = {trial.ranker.title: round(trial.merit, 5) for trial in trials}
         self.findings["validation"] = {"measure": study.course.measure, "rankers": merits}
         listed = ", ".join(f"{name} {merit:.4f}" for name, merit in merits.items())
@@ -131,7 +137,7 @@ class Run:
 
     def _kept(self, trials: list[Trial]) -> Trial:
         baseline, *learnt = trials
-        best = max(learnt if self._insists else trials, key=lambda trial: trial.merit)
+        best = trials[-1] if self._insists or trials[-1].merit > baseline.merit else baseline
         if learnt and best is baseline:
             outcome = "every row gets that" if self.study.data.rows else "the blend orders the feed"
             self.study.note(f"No ranker beat the {baseline.ranker.title} on validation, so {outcome}.")
@@ -147,9 +153,12 @@ class Run:
         self.findings["windows"] = report.described_windows(study.windows, study.past)
         if len(test.choices) and not study.data.rows:
             self.findings["lists"] = evaluate_lists(funnel, test, study.budget.tested, self.progress)
+            self.findings["users"] = insights.examples(funnel, test)
             if funnel.ranks:
                 self.findings["cuts"] = consistency(
                     funnel, test, study.budget.tested // (4 if funnel.preranker else 20)
                 )
         if len(study.latest.sample):
             self.findings |= evaluate_chances([trial.ranker for trial in trials], study.latest.sample)
+            if funnel.ranker and funnel.ranks:
+                self.findings["importance"] = insights.importance(funnel.ranker, study.latest.sample.features)

@@ -10,13 +10,12 @@ import numpy as np
 
 from slatewise.core.errors import InputError, quoted
 from slatewise.core.progress import Progress
-from slatewise.core.registry import build
+from slatewise.core.registry import build, spec_of
 from slatewise.core.settings import NONE, USUAL, Settings
 from slatewise.core.stages import Source
 from slatewise.core.units import ALWAYS, DAY, NEVER
 from slatewise.data.dataset import Dataset
 from slatewise.features.building import past_of
-from slatewise.features.labels import Outcomes
 from slatewise.features.plan import FeaturePlan
 from slatewise.features.repeats import LEAST_REPEATS
 from slatewise.features.table import Examples
@@ -25,19 +24,24 @@ from slatewise.funnel.merging import column_names
 from slatewise.funnel.runner import Funnel
 from slatewise.models.encoders import encoded
 from slatewise.rank.baseline import Baseline
-from slatewise.rank.ranker import Learner, Ranker
+from slatewise.rank.ensemble import Ensemble
+from slatewise.rank.ranker import Learner, Ranker, Recipe
 from slatewise.rank.student import Student
 from slatewise.rank.value import by_label
-from slatewise.training import channels, examples
-from slatewise.training.assembly import assemble, chosen_layout, learners_of, repeat_rate, task_of
+from slatewise.training import examples
+from slatewise.training.assembly import assemble, chosen_layout, recipe_of, task_of
 from slatewise.training.backtest import Backtest
 from slatewise.training.calibration import with_remote_shifts
+from slatewise.training.channels import Tuning
 from slatewise.training.distilling import tuition
 from slatewise.training.efforts import BUDGETS
 from slatewise.training.examples import Replay
 from slatewise.training.logged import Logged, usual_waits
+from slatewise.training.profile import ORDERED, Profile
 from slatewise.training.rankers import Course, Trial
+from slatewise.training.search import Search
 
+SEQUENTIAL = "sasrec"
 LEAST_REQUESTS = 20  # in the validation window, for anything to be tuned on it
 FOR_FEEDS = ("recall", "filters", "preranker", "scorers", "reranker", "layout", "rules", "explore", "experiment")
 
@@ -50,23 +54,31 @@ class Study:
         self._take_vectors(settings)
         self.windows = windows(past.events.base["time"], self.budget.windows)
         self.task = task_of(data, past, self.windows[-1].start if self.windows else NEVER, self.notes)
+        self.profile = Profile.of(past.until(self.windows[-1].start) if self.windows else past)
         self.labels, repeats = list(self.task.value), data.rows or self._repeats(settings)
         settings = _for_rows(settings) if data.rows else settings
         settings = settings.overridden(layout=chosen_layout(settings.layout, past, self.notes))
+        self._named = {spec["use"] for spec in settings.recall or ()}
+        settings = self._with_sequences(settings)
         self.settings = settings = settings.overridden(wait_days=self._waits(settings))
-        self.repeats = repeats
+        self.repeats, self.slots = repeats, bool(np.isfinite(past.events.base["slot"]).any())
         self.whole = self.assembled(settings, self.notes)
         # Until the test, nothing is asked of arrangers; nor of search channels, if the log has no queries.
         busy = [source for source in self.whole.sources if len(past.queries) or not source.searches]
         self.funnel = replace(self.whole, sources=busy, arrangers=(), placing=None)
         self.backtests = [Backtest.of(past, cut, self.task.wanted, repeats, settings.seed) for cut in self.windows]
-        slots = bool(np.isfinite(past.events.base["slot"]).any())
-        self.course = Course(self._untaught(), slots, settings.seed, progress)
-        self._trials: list[tuple[Learner, Trial]] = []
+        self.untaught = self._untaught(self.funnel)  # its features are settled with the channels, in `course`
+        self._trials: list[tuple[Recipe, Trial]] = []
+
+    def _with_sequences(self, settings: Settings) -> Settings:
+        if settings.recall is not None or not self.budget.sequences or self.profile.order < ORDERED:
+            return settings
+        self.notes.append(f"The order of events matters, so the {SEQUENTIAL} channel is tried too.")
+        return settings.overridden(recall=[USUAL, SEQUENTIAL])
 
     def _take_vectors(self, settings: Settings) -> None:
         if settings.encoders:
-            for kind, specs in ((Source, settings.recall or []), (Learner, [settings.ranker or NONE])):
+            for kind, specs in ((Source, settings.recall or []), (Recipe, [settings.ranker or NONE])):
                 for spec in (spec for spec in specs if spec["use"] not in (NONE["use"], USUAL)):
                     build(kind, spec)  # a slip is reported before the encoding, which may take an hour
             self.past.vectors |= encoded(settings.encoders, self.past, self.data.folder, self.notes, self.progress)
@@ -87,7 +99,7 @@ class Study:
             self.progress.note(line)
 
     def _repeats(self, settings: Settings) -> bool:
-        rate = repeat_rate(self.past.until(self.windows[-1].start) if self.windows else self.past)
+        rate = self.profile.repeats
         repeats = rate >= LEAST_REPEATS if settings.repeats is None else settings.repeats
         may = "may" if repeats else "will not"
         self.notes.append(f"{rate:.1%} of events are repeats; items a user has had {may} come back.")
@@ -107,11 +119,11 @@ class Study:
                 raise InputError(f'Waiting {days:g} days for "{label}" {cause}. Wait less, or bring a longer log.')
         return usual_waits(self.past, Window(ALWAYS, self.windows[-1].start), self.labels, shortest // 2) | given
 
-    def _untaught(self) -> Ranker:
+    def _untaught(self, funnel: Funnel) -> Ranker:
         task, rows = self.task, self.data.rows
-        recall = [source.title for source in self.funnel.sources if source.personal or not task.impressions]
+        recall = [source.title for source in funnel.sources if source.personal or not task.impressions]
         columns = column_names(recall) + ([] if task.impressions else ["blend"])
-        plan = FeaturePlan.of(self.past, self.labels, task.impressions, columns, rows)
+        plan = FeaturePlan.of(self.past, self.labels, task.impressions, columns, rows, self.repeats)
         title = "mean" if rows else "item rate" if task.impressions else "blend"
         units = [task.units.get(label, 0) for label in self.labels] if task.units else None
         baseline = Baseline(model=title, plan=plan, value=task.value, units=units)
@@ -132,15 +144,20 @@ class Study:
         bare = replace(self.funnel, sources=[]).fitted(validation.before)
         if not sources:
             return bare
-        tuned = [self.tuned(source) for source in self.progress.track(sources, "Tuning the channels")]
-        return replace(bare, sources=channels.weighted(replace(bare, sources=tuned), validation, self._tuning))
+        tuned = [self.tuning.tuned(source) for source in self.progress.track(sources, "Tuning the channels")]
+        optional, notes = [own.title for own in sources if own.name and own.name not in self._named], list[str]()
+        funnel = self.tuning.blended(replace(bare, sources=tuned), optional, notes)
+        for note in notes:
+            self.note(note)
+        return funnel
 
     @cached_property
-    def _tuning(self) -> Outcomes:
-        return self.backtests[-2].choices.first(self.budget.tuning).with_strangers()
+    def tuning(self) -> Tuning:
+        return Tuning(self.backtests[-2], self.budget, self.settings.seed)
 
-    def tuned(self, source: Source) -> Source:
-        return channels.tuned(source, self.backtests[-2], self._tuning, self.budget.refits)
+    @cached_property
+    def course(self) -> Course:
+        return Course(self._untaught(self.at_validation), self.slots, self.settings.seed, self.progress)
 
     @cached_property
     def at_test(self) -> Funnel:
@@ -192,18 +209,44 @@ class Study:
     def can_teach(self) -> bool:
         return self.validates and self.course.can_teach(self.earlier, self.held_out)
 
-    def learners(self, settings: Settings) -> list[Learner]:
-        return learners_of(settings, self.budget, self.course.untaught, self.past)
+    def recipe(self, settings: Settings) -> Recipe | None:
+        return recipe_of(settings, self.budget, self.untaught, self.past)
 
-    def trial(self, learner: Learner) -> Trial:
-        """Taught on the earlier windows, and judged on the validation window."""
+    def trial(self, recipe: Recipe | None) -> Trial:
+        """Taught on the earlier windows, and judged on the validation window. None is the baseline."""
+        if recipe is None:
+            return self._baseline
         if not self.can_teach:
             mend = "Bring more rows" if self.data.rows else "Bring a longer log, or name no ranker, pre-ranker or value"
-            raise InputError(f"The log has too few events over time to train and validate {learner.title}. {mend}.")
-        if not any(learner == tried for tried, _ in self._trials):
-            lessons = Examples.joined([replay.lessons for replay in self.earlier])
-            self._trials.append((learner, self.course.trial(learner, lessons, self.held_out)))
-        return next(trial for tried, trial in self._trials if learner == tried)
+            what = self.settings.ranker and recipe.title
+            raise InputError(
+                f"The log has too few events over time to train and validate {what or 'a ranker'}. {mend}."
+            )
+        if not any(recipe == tried for tried, _ in self._trials):
+            self._trials.append((recipe, self._taught(recipe)))
+        return next(trial for tried, trial in self._trials if recipe == tried)
+
+    @cached_property
+    def _baseline(self) -> Trial:
+        return self.course.baseline(self.held_out)
+
+    def _taught(self, recipe: Recipe) -> Trial:
+        if isinstance(recipe, Ensemble):
+            return self.course.combined(recipe, list(map(self.trial, recipe.learners)), self.held_out)
+        assert isinstance(recipe, Learner)
+        return self.course.trial(recipe, Examples.joined([replay.lessons for replay in self.earlier]), self.held_out)
+
+    def searched(self, recipe: Recipe) -> Recipe:
+        """With the settings that validate best, of as many as the effort tries."""
+        if not self.budget.ranker_trials:
+            return recipe
+        if isinstance(recipe, Ensemble):
+            return Ensemble(members=[spec_of(self.searched(own)) if own else NONE for own in recipe.learners])
+        assert isinstance(recipe, Learner)
+        start = {name: getattr(recipe, name) for name in recipe.choices}
+        search = Search(start, recipe.choices, lambda point: self.trial(recipe.changed(**point)).merit)
+        search.explore(self.budget.ranker_trials, self.settings.seed)
+        return recipe.changed(**search.best)
 
     def finished(self, trial: Trial) -> Ranker:
         """Refitted on every window."""

@@ -11,7 +11,7 @@ from slatewise.core.settings import NONE, Arm
 from slatewise.core.stages import Stage
 from slatewise.funnel.arms import Arms
 from slatewise.funnel.runner import Funnel
-from slatewise.rank.ranker import Learner, Ranker
+from slatewise.rank.ranker import Ranker, Recipe
 from slatewise.rank.student import Student
 from slatewise.recall.learnt.base import Learnt
 from slatewise.training.assembly import student_of
@@ -24,20 +24,20 @@ class Variants:
 
     def __init__(self, study: Study) -> None:
         self.study, self.experiment = study, study.settings.experiment
-        self.drafts: dict[str, tuple[Arm, Funnel, list[Learner], Student | None]] = {}
+        self.drafts: dict[str, tuple[Arm, Funnel, Recipe | None, Student | None]] = {}
         for name, arm in self.experiment.arms.items() if self.experiment else ():
             try:
                 own = study.settings.overridden(**arm.model_dump(exclude={"share"}))
-                study.course.untaught.revalued(arm.value or study.course.untaught.goal, study.past)
-                learners = study.learners(own) if arm.ranker else []
+                study.untaught.revalued(arm.value or study.untaught.goal, study.past)
+                recipe = study.recipe(own) if arm.ranker else None
                 student = None if arm.ranker == NONE and not arm.preranker else student_of(own)
                 funnel = study.assembled(own)
-                self.drafts[name] = arm, funnel, learners, student
+                self.drafts[name] = arm, funnel, recipe, student
             except InputError as error:
                 raise InputError(f'Arm "{name}": {error}') from None
 
     def fitted(
-        self, main: Funnel, usual: Student | None, teach: Callable[[Learner], Ranker], early: Ranker | None
+        self, main: Funnel, usual: Student | None, teach: Callable[[Recipe], Ranker], early: Ranker | None
     ) -> Arms:
         """A stage that an arm describes as the main funnel does is the main funnel's own, tuned and fitted.
 
@@ -46,7 +46,9 @@ class Variants:
         if not self.experiment:
             return Arms()
         tuned = {stage.title: stage for stage in main.sources}
-        known: dict[str, Stage] = {_key(source): tuned[source.title] for source in self.study.whole.sources}
+        known: dict[str, Stage] = {
+            _key(own): tuned[own.title] for own in self.study.whole.sources if own.title in tuned
+        }
         known |= {_key(stage): stage for stage in (*main.filters, *main.scorers, *main.arrangers)}
 
         def ready(stage: Stage) -> Any:
@@ -59,14 +61,16 @@ class Variants:
 
         funnels = {}
         for name in self.study.progress.track(list(self.drafts), "Fitting the arms"):
-            arm, draft, learners, student = self.drafts[name]
-            ranker = teach(learners[0]) if learners else main.ranker
+            arm, draft, recipe, student = self.drafts[name]
+            ranker = teach(recipe) if recipe else main.ranker
             ranks = main.ranks if arm.ranker is None else arm.ranker != NONE
             if (arm.value or student) and not (ranker and ranks):
                 raise InputError(f'Arm "{name}" has a value or a pre-ranker, but no ranker. Name one.')
+            if arm.recall is None:  # without the channels that validation dropped
+                draft = replace(draft, sources=[source for source in draft.sources if source.title in tuned])
             roles = ("sources", "filters", "scorers", "arrangers")
             stages: dict[str, Any] = {role: [ready(stage) for stage in getattr(draft, role)] for role in roles}
-            own = self.study.trial(learners[0]).ranker if learners else early
+            own = self.study.trial(recipe).ranker if recipe else early
             own = own.revalued(arm.value, self.study.past) if own and arm.value else own
             stages["arrangers"] = [
                 stage if stage.learned and own is early else taught(self.study, [stage], own, final=True)[0]
