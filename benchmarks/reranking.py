@@ -3,11 +3,13 @@
 .venv/bin/python benchmarks/reranking.py ltr FOLDER               FOLDER holds LightGBM's ranking example
 .venv/bin/python benchmarks/reranking.py pages                    simulated, with comparison on and off
 .venv/bin/python benchmarks/reranking.py diversity FOLDER PLOT    FOLDER holds events.csv and items.csv
+.venv/bin/python benchmarks/reranking.py latency                  what each stage adds to a served page
 """
 
 import sys
 from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 
 import lightgbm
 import numpy as np
@@ -149,7 +151,26 @@ def diversity(folder: Path, plot: Path) -> None:
     figure.savefig(plot, metadata={"Date": None})
 
 
+def latency() -> None:
+    """The arms take turns, so that the machine's drift falls on all alike."""
+    arms = {"the ranker alone": {}} | {name: {"reranker": name} for name in ("prm", "dlcm", "slateq", "mmr", "dpp")}
+    arms |= {"spacing": {"rules": {"spacing": [{"by": "type", "most": 2, "window": 4}]}}, "explore": {"explore": 0.05}}
+    settings = {"recall": "popular,item-cf", "layout": "none", "experiment": {"name": "latency", "arms": arms}}
+    data = logged(Blueprint(seed=1, users=1_000, items=2_400, days=14))[1]
+    model = sw.train(data, effort="quick", progress=False, ranker="gbdt", **settings)
+    funnels, model.arms = model.arms.funnels, type(model.arms)()
+    seconds = {title: [] for title in funnels}
+    for user in model.past.users.names[:500]:
+        for title, model.funnel in funnels.items():
+            started = perf_counter()
+            model.recommend(user)
+            seconds[title].append(perf_counter() - started)
+    for title, own in seconds.items():
+        print(f"| {title} | {1_000 * np.median(own):.2f} |")
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[1] not in ("ltr", "pages", "diversity"):
+    commands = {command.__name__: command for command in (ltr, pages, diversity, latency)}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    {"ltr": ltr, "pages": pages, "diversity": diversity}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    commands[sys.argv[1]](*map(Path, sys.argv[2:]))
