@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import mean
 
 TASKS = ("retail", "groceries", "ml-1m", "beauty", "kuairand")
+LABELS = ("is_click", "long_view", "is_like")  # of kuairand
 SLATEWISE = [sys.executable, "-m", "slatewise"]
 
 
@@ -36,7 +37,7 @@ def measure(referee: Path, folder: Path, seed: int, effort: str) -> dict[str, fl
     flags = ["--items", folder / "items.csv", "--seed", seed, "--effort", effort]
     rows = (folder / "users.csv").exists()  # the task that asks for probabilities
     if rows:
-        flags += ["--users", folder / "users.csv", "--label", "is_click", "--label", "long_view", "--label", "is_like"]
+        flags += ["--users", folder / "users.csv", *(f"--label={label}" for label in LABELS)]
     seconds, memory = timed(*SLATEWISE, "train", folder / "events.csv", "-o", model, *flags)
     answering, _ = timed(*SLATEWISE, *(["score", model] if rows else ["recommend", model, "--for"]), ask, "-o", answer)
     scores = json.loads(subprocess.check_output([sys.executable, referee, "score", folder, answer]))

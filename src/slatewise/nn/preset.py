@@ -54,6 +54,7 @@ class Preset(Learner):
     learning_rate: float | None = Field(None, gt=0, description="By default, what suits the optimiser.")
     decay: float = Field(0.0, ge=0, description="Weight decay of the embedding rows that a step touches.")
     caution: float | None = Field(None, ge=0, description="Examples of a value at which it learns at half pace.")
+    steady: bool = Field(False, description="Average the weights over a third of the steps, not the last hundred.")
     precision: Precision = "auto"
     loss: LossName = "cross-entropy"
     anchor: float = Field(0.2, ge=0, description="How much cross-entropy is added to a loss within lists.")
@@ -114,7 +115,10 @@ class Preset(Learner):
         table = Table(rows, shape.width, shape.labels, random, optimiser=self.optimiser)
         least = None if self.pareto is None else np.array([bounds.get(label, 0.0) for label in rates])
         objective, rate = Objective(self.loss, self.anchor, least), self.learning_rate or RATES[self.optimiser]
-        return self.trains(network, table, shape, objective, rate, self.decay, self.precision)
+        trainer = self.trains(network, table, shape, objective, rate, self.decay, self.precision)
+        if self.steady:
+            trainer.memory, trainer.reach = 0.999, 3
+        return trainer
 
     def event_rows(self, encoder: Encoder, features: FeatureTable) -> Codes | None:
         """The uses that histories make of the table."""

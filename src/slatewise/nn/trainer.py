@@ -60,7 +60,8 @@ def batch_size_for(examples: int, most: int) -> int:
 class Trainer(ABC, Generic[Data]):
     """A subclass says only what a batch's loss is."""
 
-    memory: ClassVar[float] = 0  # of a moving average of the layers' weights, which is what is validated and kept
+    memory: float = 0  # of a moving average of the layers' weights, which is what is validated and kept
+    reach: int = 20  # that average goes back no further than about one step in this many
     patience: ClassVar[int] = 0  # steps, as well as checks: a few are too short a wait on a plateau
     regularisation: float = 0  # of the table, as `Table.step` takes it
 
@@ -105,7 +106,7 @@ class Trainer(ABC, Generic[Data]):
             gradients.clear()
             self._steps += 1
             if self.memory and not self._steps % self._stride:  # short at first, so that the start is soon forgotten
-                pace = min(self._stride * max(1 - self.memory, 20 / (self._steps + 19)), 1)
+                pace = min(self._stride * max(1 - self.memory, self.reach / (self._steps + self.reach - 1)), 1)
                 torch._foreach_lerp_(self._averages, self._weights, pace)
 
     def average_too(self, weights: Tensor) -> None:

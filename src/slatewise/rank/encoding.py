@@ -21,6 +21,7 @@ LEAST_COUNT = 5  # a rarer value shares its field's "unknown" row, which is how 
 LEAST_CROSSED = 100  # crosses are many, and rare ones only memorise
 CUTS = 8  # buckets of a number in a cross, unless its cuts are given
 EXPORTED = 32  # an export works out as much for each event of a request as it does for this many candidates
+BLOCK = 4_096  # rows whose numbers are scaled at once, which keeps the temporaries small
 FEWEST = 128  # candidates that a long history is encoded for at once
 
 
@@ -192,16 +193,27 @@ class Encoder:
 
     def _side(self, features: FeatureTable, side: str, fields: Fields, count: int, first_row: int) -> Side:
         columns: Arrays = getattr(features, side)
-        known, offsets, edges = (self.learned[f"{side}/{name}"] for name in ("known", "offsets", "edges"))
+        known, offsets = self.learned[f"{side}/known"], self.learned[f"{side}/offsets"]
         keyed = np.empty((len(offsets) - 1, count), np.int32)
         for field, name in enumerate(fields.categories):
             keyed[field] = self.rows_of(name, columns[name])
         for field, keys in enumerate(_crossed(features, fields), len(fields.categories)):
             own = known[offsets[field] : offsets[field + 1]]
             _rows(keys, own, first_row + int(offsets[field]) + field, keyed[field])
-        if not fields.numbers:
-            return Side(np.ascontiguousarray(keyed.T), np.zeros((count, 0), np.float32))
-        values = np.array([columns[name] for name in fields.numbers], np.float32).reshape(len(edges), count)
+        bucketed = len(fields.numbers) * fields.buckets
+        rows, scaled = np.empty((count, len(keyed) + bucketed), np.int32), np.empty((count, fields.scaled), np.float32)
+        rows[:, : len(keyed)] = keyed.T
+        firsts = first_row + len(known) + len(keyed) + (QUANTILES + 2) * np.arange(bucketed, dtype=np.int32)
+        for block in (slice(start, start + BLOCK) for start in range(0, count if fields.numbers else 0, BLOCK)):
+            values = np.array([columns[name][block] for name in fields.numbers], np.float32)
+            scaled[block], buckets = self._scaled(values, side, fields)
+            if bucketed:
+                rows[block, len(keyed) :] = buckets + firsts
+        return Side(rows, scaled)
+
+    def _scaled(self, values: Floats, side: str, fields: Fields) -> tuple[Floats, Codes]:
+        """`[count, numbers]` on the fields' scale, and their buckets if those are wanted."""
+        edges, buckets = self.learned[f"{side}/edges"], np.zeros(0, np.int32)
         if fields.buckets or fields.scaling == "cdf":
             scaled, buckets = scaling.ranked(values, edges)
         if fields.scaling == "min-max":
@@ -211,10 +223,7 @@ class Encoder:
         if fields.powers:
             bounded = scaling.between_extremes(values, edges) if fields.scaling == "standard" else scaled
             scaled = np.concatenate([scaled, *scaling.powers(bounded)], axis=1)
-        if not fields.buckets:
-            return Side(np.ascontiguousarray(keyed.T), scaled)
-        buckets += first_row + len(known) + len(keyed) + (QUANTILES + 2) * np.arange(len(edges), dtype=np.int32)
-        return Side(np.ascontiguousarray(np.concatenate([keyed.T, buckets], axis=1)), scaled)
+        return scaled, buckets
 
 
 def _crossed(features: FeatureTable, fields: Fields) -> list[Ints]:

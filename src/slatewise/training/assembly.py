@@ -174,7 +174,7 @@ def chosen_layout(given: dict[str, Any] | None, past: Past, notes: list[str]) ->
 def recipe_of(settings: Settings, budget: Budget, untaught: Ranker, past: Past) -> Recipe | None:
     if settings.ranker == NONE:
         return None
-    recipe = build(Recipe, settings.ranker or budget.ranker(untaught.plan.impressions))
+    recipe = build(Recipe, settings.ranker or budget.ranker(untaught.plan.impressions, len(untaught.value)))
     recipe.check(list(untaught.value))
     learners = recipe.learners if isinstance(recipe, Ensemble) else [recipe]
     if untaught.plan.rows and any(isinstance(learner, Learner) and learner.features for learner in learners):

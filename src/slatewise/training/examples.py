@@ -24,6 +24,7 @@ from slatewise.training.logged import Logged
 
 MOST_TRIES = 5  # requests replayed for each useful list that is wanted
 FREQUENCY = 0.7  # the power of the visits on which an item was chosen, by which it counts
+SHARING = 0.75  # and of its list's wanted items, by which it counts less: a heavy user is still one user
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def from_recall(
             candidates = candidates.where(candidates.among(candidates.best(funnel.shortlist).sparse) | (lots < share))
         labels, owners = part.labels_of(candidates), candidates.owners
         visits = lookup(part.items.scores, candidates.positions_in(part.items.sparse), 0)
-        gains = visits.clip(1) ** FREQUENCY / np.sqrt(np.bincount(owners, visits > 0).clip(1))[owners]
+        gains = visits.clip(1) ** FREQUENCY / np.bincount(owners, visits > 0).clip(1)[owners] ** SHARING
         weights = part.says[owners, None].repeat(labels.shape[1], axis=1)
         examples = Examples(compute(context, candidates, plan), labels, weights, gains=gains.astype(np.float32))
         return examples if fair else useful(examples)

@@ -121,7 +121,7 @@ class Run:
         """The baseline, any members of an ensemble, and last the ranker to keep if it is good enough."""
         study, recipe, trials = self.study, self.recipe, []
         if recipe and (self._insists or study.data.rows or study.can_teach):
-            recipe = recipe if study.settings.ranker else study.searched(recipe)
+            recipe = recipe if study.settings.ranker else study.hedged(study.searched(recipe))
             whole = study.trial(recipe)
             members = map(study.trial, filter(None, recipe.learners)) if isinstance(recipe, Ensemble) else ()
             trials = [*(member for member in members if member is not whole), whole]

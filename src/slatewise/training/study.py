@@ -42,6 +42,7 @@ from slatewise.training.rankers import Course, Trial
 from slatewise.training.search import Search
 
 SEQUENTIAL = "sasrec"
+HEDGES = (1, 3)  # the say of the blend, over that of the rankers that correct it
 LEAST_REQUESTS = 20  # in the validation window, for anything to be tuned on it
 FOR_FEEDS = ("recall", "filters", "preranker", "scorers", "reranker", "layout", "rules", "explore", "experiment")
 
@@ -247,6 +248,14 @@ class Study:
         search = Search(start, recipe.choices, lambda point: self.trial(recipe.changed(**point)).merit)
         search.explore(self.budget.ranker_trials, self.settings.seed)
         return recipe.changed(**search.best)
+
+    def hedged(self, recipe: Recipe) -> Recipe:
+        """A ranker of lists that cannot beat the blend alone may still do so as a correction to it."""
+        members = [spec_of(own) for own in (recipe.learners if isinstance(recipe, Ensemble) else [recipe]) if own]
+        for share in () if self.task.impressions else HEDGES:
+            if self.trial(recipe).merit <= self._baseline.merit:
+                recipe = Ensemble(members=[*members, NONE], shares=[*[1] * len(members), share * len(members)])
+        return recipe
 
     def finished(self, trial: Trial) -> Ranker:
         """Refitted on every window."""
