@@ -28,7 +28,7 @@ def model(request):
 def test_it_keeps_far_more_of_the_rankers_top_than_the_blend(model):
     cuts = {name: cut["surviving"]["value"] for name, cut in model.report["cuts"].items()}
     assert cuts["shortlisted"] > max(0.5, 2 * cuts["by the blend"])
-    assert "The pre-ranker" in model.trained.documents["report.html"]
+    assert "Shortlisted by the pre-ranker" in model.trained.documents["report.html"]
     assert logs.share_in(3, items_of(model.recommend("u3"))) >= 0.8
 
 

@@ -16,6 +16,7 @@ class Requests:
     times: Ints
     scene: Mapping[str, Array] = field(default_factory=dict)  # numbers or category codes; NaN if not given
     exclude: Sparse | None = None  # the items that each request must not be given
+    remembered: Ints | None = None  # how many of each user's latest events make their history; all by default
     queries: Array | None = None  # text, with "" for none
     earlier: Sparse | None = None  # the items on the pages before this one, in order
     names: Array | None = None  # the users' ids, which even unknown users have; "" for none
@@ -29,6 +30,8 @@ class Requests:
         def some(values: Any) -> Any:
             return None if values is None else values.rows(rows) if isinstance(values, Sparse) else values[rows]
 
-        optional = {name: some(getattr(self, name)) for name in ("exclude", "queries", "earlier", "names")}
+        optional = {
+            name: some(getattr(self, name)) for name in ("exclude", "remembered", "queries", "earlier", "names")
+        }
         scene = {name: values[rows] for name, values in self.scene.items()}
         return replace(self, users=self.users[rows], times=self.times[rows], scene=scene, **optional)

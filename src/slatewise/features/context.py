@@ -14,7 +14,7 @@ from slatewise.core.units import ALWAYS
 from slatewise.data.names import SCENE
 from slatewise.features.content_types import types_of
 from slatewise.features.history import Histories
-from slatewise.features.past import Past
+from slatewise.features.past import EVERYTHING, Past
 from slatewise.features.table import FeatureTable
 from slatewise.features.text import normal
 
@@ -77,13 +77,14 @@ class Context:
     @cached_property
     def history(self) -> Histories:
         """All that each user has done. Impressions are in `recent`."""
-        return self.past.history(self.requests.users, self.requests.times, "acted")
+        return self.recent(EVERYTHING, impressions=False)
 
     def recent(self, limit: int, impressions: bool = True) -> Histories:
         """Each user's latest events, with or without the impressions they passed over."""
         if (limit, impressions) not in self._recent:
             users, times, signal = self.requests.users, self.requests.times, "any" if impressions else "acted"
-            self._recent[limit, impressions] = self.past.history(users, times, signal, limit)
+            most = limit if self.requests.remembered is None else self.requests.remembered.clip(max=limit)
+            self._recent[limit, impressions] = self.past.history(users, times, signal, most)
         return self._recent[limit, impressions]
 
     @cached_property

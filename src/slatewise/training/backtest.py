@@ -12,13 +12,14 @@ from slatewise.core.batches import BATCH, in_batches
 from slatewise.core.progress import SILENT, Progress
 from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes, choices
-from slatewise.features.past import Past
+from slatewise.features.past import EVERYTHING, Past
 from slatewise.features.windows import Window
 
 Result = TypeVar("Result")
 
 COLD_SHARE = 0.2  # of the other half
 LEAST_WEIGHT = 0.1
+BRIEF = 3  # events
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Backtest:
         """The choices to tune and teach on: with some strangers, and no kind of request drowning out the rest.
 
         A window can be mostly newcomers in their first sitting. Those who come back, and those who search, then
-        still get half the say.
+        still get half the say. A log of whole baskets never shows a visitor with only a click or two, so half the
+        mid-visit requests forget all but their last few events.
         """
         outcomes = self.choices.with_strangers()
         requests = outcomes.requests
@@ -49,7 +51,11 @@ class Backtest:
         weights, kept = np.ones(len(outcomes)), (~cold & ~later).sum()
         for kind, share in ((cold, COLD_SHARE), (later, 1 - COLD_SHARE)):
             weights[kind] = np.clip(share * kept / max(kind.sum(), 1), LEAST_WEIGHT, 1)
-        return replace(outcomes, weights=(weights * len(weights) / max(weights.sum(), 1e-9)).astype(np.float32))
+        brief = later & (np.arange(len(later)) % 2 == 1)
+        requests = replace(requests, remembered=np.where(brief, 1 + np.arange(len(later)) // 2 % BRIEF, EVERYTHING))
+        return replace(
+            outcomes, requests=requests, weights=(weights * len(weights) / max(weights.sum(), 1e-9)).astype(np.float32)
+        )
 
     def each(
         self,
