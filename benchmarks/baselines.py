@@ -153,8 +153,9 @@ def chances(folder: Path) -> dict[str, pd.DataFrame]:
     rows = pd.concat([events.sort_values("time"), ask]).merge(items, "left").merge(users, "left")
     features = rows.drop(columns=[*LABELS, "time"])
     crosses = {f"{name} tab": features[name].astype(str) + "|" + features.tab.astype(str) for name in ("user", "item")}
-    numbers = features.select_dtypes("number").drop(columns=["user", "item"])
-    names = features[["user", "item", "tab", "author_id", "tag"]].assign(**crosses).astype(str)
+    numbers = features.select_dtypes("number").drop(columns=["user", "item"]).assign(hour=rows.time // 3_600_000 % 24)
+    texts = list(features.select_dtypes(exclude="number"))
+    names = features[["user", "item", "tab", "author_id", *texts]].assign(**crosses).astype(str)
     ones, known, cut = OneHotEncoder().fit_transform(names), len(events), int(0.8 * len(events))
     linear, trees = {}, {}
     for label in LABELS:
@@ -168,7 +169,7 @@ def chances(folder: Path) -> dict[str, pd.DataFrame]:
         linear[label] = regressed(max(merits, key=merits.get), known)
 
         def encoded(end: int, happened: np.ndarray = happened) -> np.ndarray:
-            encoder = TargetEncoder(smooth=10, target_type="binary")
+            encoder = TargetEncoder(smooth=10, target_type="binary", random_state=0)
             rates = np.vstack([encoder.fit_transform(names[:end], happened[:end]), encoder.transform(names[end:])])
             return np.hstack([rates, numbers])
 

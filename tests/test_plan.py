@@ -161,5 +161,13 @@ def test_a_blend_that_validates_below_popularity_is_overruled():
     popular, fresh = study.at_validation.sources
     poor, notes = replace(study.at_validation, sources=[popular.changed(weight=0), fresh.changed(weight=1)]), []
     mended = study.tuning._no_worse(poor, notes)
-    assert mended.sources[0].weight > 100 * mended.sources[1].weight
+    assert [source.weight for source in mended.sources] == [1, 0]
     assert "plain popularity" in notes[0]
+
+
+def test_a_request_that_forgets_its_history_still_excludes_all_of_it():
+    study = Study(sw.load(logs.purchases()), Settings(effort="quick", repeats=False), SILENT)
+    backtest = study.backtests[-2]
+    brief, whole = (sw.Context(backtest.during, own.requests, False) for own in (backtest.lessons, backtest.weighed))
+    assert {1, 2, 3} == set(brief.history.lengths[brief.history.lengths < whole.history.lengths])
+    assert np.array_equal(brief.excluded.indices, whole.excluded.indices)

@@ -82,10 +82,13 @@ class Context:
     def recent(self, limit: int, impressions: bool = True) -> Histories:
         """Each user's latest events, with or without the impressions they passed over."""
         if (limit, impressions) not in self._recent:
-            users, times, signal = self.requests.users, self.requests.times, "any" if impressions else "acted"
-            most = limit if self.requests.remembered is None else self.requests.remembered.clip(max=limit)
-            self._recent[limit, impressions] = self.past.history(users, times, signal, most)
+            self._recent[limit, impressions] = self.latest("any" if impressions else "acted", limit)
         return self._recent[limit, impressions]
+
+    def latest(self, signal: str, limit: int) -> Histories:
+        """Each user's latest events of a signal, as far as the request remembers."""
+        users, times, remembered = self.requests.users, self.requests.times, self.requests.remembered
+        return self.past.history(users, times, signal, limit if remembered is None else remembered.clip(max=limit))
 
     @cached_property
     def today(self) -> Doubles:
@@ -98,7 +101,8 @@ class Context:
 
         Whoever searches for a thing may find it, even if they have had it.
         """
-        history = self.history
+        users, times, whole = self.requests.users, self.requests.times, self.requests.remembered is None
+        history = self.history if whole else self.past.history(users, times, "acted")
         barred = history.sparse
         if self.repeats or self.searching.any():  # a dislike holds until the user later shows interest again
             had = Candidates(*barred)

@@ -40,8 +40,7 @@ class Backtest:
         """The choices to tune and teach on: with some strangers, and no kind of request drowning out the rest.
 
         A window can be mostly newcomers in their first sitting. Those who come back, and those who search, then
-        still get half the say. A log of whole baskets never shows a visitor with only a click or two, so half the
-        mid-visit requests forget all but their last few events.
+        still get half the say.
         """
         outcomes = self.choices.with_strangers()
         requests = outcomes.requests
@@ -51,11 +50,19 @@ class Backtest:
         weights, kept = np.ones(len(outcomes)), (~cold & ~later).sum()
         for kind, share in ((cold, COLD_SHARE), (later, 1 - COLD_SHARE)):
             weights[kind] = np.clip(share * kept / max(kind.sum(), 1), LEAST_WEIGHT, 1)
-        brief = later & (np.arange(len(later)) % 2 == 1)
-        requests = replace(requests, remembered=np.where(brief, 1 + np.arange(len(later)) // 2 % BRIEF, EVERYTHING))
-        return replace(
-            outcomes, requests=requests, weights=(weights * len(weights) / max(weights.sum(), 1e-9)).astype(np.float32)
-        )
+        weights *= len(weights) / max(weights.sum(), 1e-9)
+        return replace(outcomes, weights=weights.astype(np.float32))
+
+    @cached_property
+    def lessons(self) -> Outcomes:
+        """Those, with half the mid-visit requests forgetting all but their last few events.
+
+        A log of whole baskets never shows a visitor with only a click or two.
+        """
+        requests, numbers = self.weighed.requests, np.arange(len(self.weighed))
+        brief = (requests.times > self.window.start) & (np.asarray(requests.queries) == "") & (numbers % 2 == 1)
+        remembered = np.where(brief, 1 + numbers // 2 % BRIEF, EVERYTHING)
+        return replace(self.weighed, requests=replace(requests, remembered=remembered))
 
     def each(
         self,

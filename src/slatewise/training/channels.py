@@ -25,7 +25,6 @@ from slatewise.training.search import Point, Search
 
 DEEP = 50
 WEIGHTS = (0, 0.05, 0.15, 0.4, 1, 2.5)
-OVERRULING = 1_000  # a weight against which the other channels can only break ties
 IDLE = 0.5  # of the blend's merit: a channel with less, and no weight, is not worth a costly fit
 
 
@@ -43,7 +42,7 @@ class Tuning:
 
     @cached_property
     def outcomes(self) -> Outcomes:
-        return self.backtest.weighed.first(self.budget.tuning)
+        return self.backtest.lessons.first(self.budget.tuning)
 
     @cached_property
     def _batches(self) -> list[tuple[Context, Outcomes]]:
@@ -100,18 +99,19 @@ class Tuning:
         return self._no_worse(funnel, notes) if Popular.name in optional and len(free) == len(given) else funnel
 
     def _no_worse(self, funnel: Funnel, notes: list[str]) -> Funnel:
-        """Than plain popularity, at the top of the page."""
+        """Than plain popularity, at the top of a feed."""
+        feeds = self.outcomes.take(np.flatnonzero(np.asarray(self.outcomes.requests.queries) == ""))
 
         def top(rival: Funnel) -> float:
-            return sum(self.backtest.each(self.outcomes, lambda context, part: merit(rival.run(context, K), part, [K])))
+            return sum(self.backtest.each(feeds, lambda context, part: merit(rival.run(context, K), part, [K])))
 
         plain = {top(rival): rival.sources[0] for rival in baselines(funnel, self.backtest.before).values()}
         if max(plain) <= top(funnel):
             return funnel
         notes.append("No blend of the channels beat plain popularity on validation, so that leads the blend.")
-        leader = plain[max(plain)].changed(weight=OVERRULING)
-        sources = [leader if own.title == leader.title else own for own in funnel.sources]
-        return replace(funnel, sources=sources)
+        leader = plain[max(plain)].changed(weight=1)
+        others = [own if own.searches else own.changed(weight=0) for own in funnel.sources]
+        return replace(funnel, sources=[leader if own.title == leader.title else own for own in others])
 
     def _blend(self, funnel: Funnel) -> "_Votes":
         def votes(context: Context, part: Outcomes) -> tuple[Candidates, Floats, Outcomes]:

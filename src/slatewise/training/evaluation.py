@@ -72,24 +72,27 @@ def evaluate_lists(funnel: Funnel, backtest: Backtest, most: int, progress: Prog
     segments = {"all": np.ones_like(warm)} | {name: rows & ~search for name, rows in feeds.items()}
     segments |= {"search": search} if search.any() else {}
 
+    catalogue, browsing = len(backtest.during.catalogue()), ~search | search.all()  # as baselines read no query
+
     def summary(figures: Arrays) -> dict[str, Any]:
         metrics = {name: figures[name] for name in ("recall", "ndcg", "hit_rate", "mrr")}
         metrics["ndcg_behind_funnel"] = systems[FUNNEL]["ndcg"] - figures["ndcg"]
         answered, numbers = figures["novelty"] > 0, np.unique(users, return_inverse=True)[1]
-        lead, own = (np.bincount(numbers, metrics[name]) for name in ("ndcg_behind_funnel", "ndcg"))
+        lead, own = (np.bincount(numbers, metrics[name] * browsing) for name in ("ndcg_behind_funnel", "ndcg"))
         return {
             segment: {name: intervals.mean(values[rows], users[rows]) for name, values in metrics.items()}
             for segment, rows in segments.items()
         } | {
-            "coverage": round(len(np.unique(figures["items"])) / len(past.catalogue()), 5),
+            "coverage": round(len(np.unique(figures["items"])) / catalogue, 5),
             "novelty": intervals.mean(figures["novelty"][answered], users[answered]),
             "diversity": intervals.mean(figures.get("diversity", np.empty(0))),
+            "feeds_with_a_hit": intervals.mean(figures["hit_rate"][browsing], users[browsing]),
             "lift": intervals.estimate(*intervals.ratio(lead, own)),
         }
 
     return {
         "k": K,
-        "catalogue": len(backtest.during.catalogue()),
+        "catalogue": catalogue,
         "alike_by": columns,
         "baseline": max(rivals, key=lambda name: systems[name]["ndcg"].sum()),
         "requests": {name: int(rows.sum()) for name, rows in segments.items()},

@@ -37,7 +37,13 @@ class Replay:
 
 
 def from_recall(
-    backtest: Backtest, funnel: Funnel, plan: FeaturePlan, budget: Budget, sampled: int, progress: Progress
+    backtest: Backtest,
+    choices: Outcomes,
+    funnel: Funnel,
+    plan: FeaturePlan,
+    budget: Budget,
+    sampled: int,
+    progress: Progress,
 ) -> Replay:
     """Lists in which nothing was wanted say nothing about order, so only the sample keeps them."""
 
@@ -58,7 +64,6 @@ def from_recall(
         title = f"Replaying from {spoken(backtest.window.start)}" if backtest.before.timed else "Replaying"
         return Examples.joined(backtest.each(outcomes, partial(offered, fair=fair), progress, title))
 
-    choices = backtest.weighed
     first = choices.first(sampled)
     sample = gathered(first, fair=True)
     lessons = useful(sample)

@@ -87,9 +87,9 @@ def advice(study: Study, lists: Mapping[str, Any] | None) -> Iterator[str]:
         yield "The position of each impression, so that an item is not blamed for standing low on the page."
     if not any(map(names.describes, past.item_attributes)):
         yield "An item table with categories, titles and prices. Without it, an item with no events cannot be placed."
-    elif profile.unchosen > 0.3:
+    elif profile.unchosen > 0.3 and not study.settings.explore.share:
         yield (
-            f"Exposure for the {profile.unchosen:.0%} of the catalogue that nobody has chosen."
+            f"Exposure for the {profile.unchosen:.0%} of the catalogue that nobody had chosen before the test window."
             " A small share of exploration (--explore) would show which of it is wanted."
         )
     if profile.short_histories > 0.3 and not (past.user_attributes or past.scene):

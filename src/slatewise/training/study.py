@@ -178,7 +178,9 @@ class Study:
         """With `opening`, of the impressions before the window, when no channel was fitted yet."""
         plan = self.course.untaught.plan
         if not self.task.impressions:
-            return examples.from_recall(backtest, funnel, plan, self.budget, sampled, self.progress)
+            # What is reported, and what the last calibration sees, has whole histories.
+            choices = backtest.weighed if backtest is self.backtests[-1] else backtest.lessons
+            return examples.from_recall(backtest, choices, funnel, plan, self.budget, sampled, self.progress)
         logged = self.logged(backtest.window.end) if backtest is self.backtests[-1] else self._before_test
         if logged.removed and backtest is self.backtests[-1]:
             counted = ", ".join(f"{count:,} {kind}" for kind, count in logged.removed.items())

@@ -1,14 +1,14 @@
 """An experiment's arms: the trained funnel, with some of its stages changed."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
 from slatewise.core.errors import InputError
 from slatewise.core.registry import spec_of
-from slatewise.core.settings import NONE, Arm
-from slatewise.core.stages import Stage
+from slatewise.core.settings import NONE, USUAL, Arm
+from slatewise.core.stages import Source, Stage
 from slatewise.funnel.arms import Arms
 from slatewise.funnel.runner import Funnel
 from slatewise.rank.ranker import Ranker, Recipe
@@ -35,6 +35,14 @@ class Variants:
                 self.drafts[name] = arm, funnel, recipe, student
             except InputError as error:
                 raise InputError(f'Arm "{name}": {error}') from None
+
+    def _sources(self, arm: Arm, draft: Funnel, kept: Container[str]) -> list[Source]:
+        """The usual channels are those that the main funnel kept."""
+        named = {spec["use"] for spec in arm.recall or ()}
+        if arm.recall is not None and USUAL not in named:
+            return list(draft.sources)
+        dropped = {own.title for own in self.study.whole.sources if own.title not in kept and own.name not in named}
+        return [own for own in draft.sources if own.title not in dropped]
 
     def fitted(
         self, main: Funnel, usual: Student | None, teach: Callable[[Recipe], Ranker], early: Ranker | None
@@ -66,8 +74,7 @@ class Variants:
             ranks = main.ranks if arm.ranker is None else arm.ranker != NONE
             if (arm.value or student) and not (ranker and ranks):
                 raise InputError(f'Arm "{name}" has a value or a pre-ranker, but no ranker. Name one.')
-            if arm.recall is None:  # without the channels that validation dropped
-                draft = replace(draft, sources=[source for source in draft.sources if source.title in tuned])
+            draft = replace(draft, sources=self._sources(arm, draft, tuned))
             roles = ("sources", "filters", "scorers", "arrangers")
             stages: dict[str, Any] = {role: [ready(stage) for stage in getattr(draft, role)] for role in roles}
             own = self.study.trial(recipe).ranker if recipe else early

@@ -83,7 +83,7 @@ class RippleNet(Contrasted, Knowing):
             return Candidates(*Sparse.empty(len(context)))
         (graph, finders), table, count = self._parts, self.learned["table"], self.learned["expanding/sizes"][0]
         first, second = (finder.recall(context, max(self.shortlist, k)).sparse for finder in finders)
-        latest = context.past.history(context.requests.users, context.requests.times, "engaged", self.length)
+        latest = context.latest("engaged", self.length)
         seeds, edges = Candidates(*latest.sparse).where(latest.items < count), Sparse.named("edges", self.learned)
         spans = seeds.offsets[:-1], seeds.offsets[1:], seeds.items
         heads, relations, tails = ripples(*spans, *edges, self.hops, self.size, 0)

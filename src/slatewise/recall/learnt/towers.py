@@ -44,7 +44,7 @@ class Tower(Described):
 
     def queries(self, context: Context) -> Floats:
         past, requests = context.past, context.requests
-        history = past.history(requests.users, requests.times, "engaged", self.length)
+        history = context.latest("engaged", self.length)
         vectors, known = self.as_events(past, history.items)
         owners = history.owners[known]
         offsets = grouped(owners, len(context))
