@@ -8,19 +8,20 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
 
 @contextmanager
-def serving(directory, *flags):
-    """Yields a client, whose `process` is the server."""
+def serving(directory, *flags, **options):
+    """Yields a client, whose `process` is the server and whose `output` is its log. The options are Popen's."""
     command = [sys.executable, "-m", "slatewise", "serve", str(directory), "--port", "0", *flags]
     with tempfile.NamedTemporaryFile("r") as output:
-        process = subprocess.Popen(command, stderr=output, start_new_session=True)
+        process = subprocess.Popen(command, stderr=output, start_new_session=True, **options)
         try:
             with httpx.Client(base_url=_address(process, output), timeout=60, trust_env=False) as client:
-                client.process = process
+                client.process, client.output = process, Path(output.name)
                 yield client
         finally:
             kill(process)
@@ -44,3 +45,14 @@ def _address(process, output):
         time.sleep(0.05)
     output.seek(0)
     raise AssertionError(f"the server did not start: {output.read()}")
+
+
+def feed(client, path="recommend", **body):
+    return [pick["item"] for pick in client.post(f"/v1/{path}", json=body).raise_for_status().json()["items"]]
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)

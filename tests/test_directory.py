@@ -30,7 +30,7 @@ def test_an_opened_model_answers_as_the_saved_one_did_live_events_included(shop,
     for opened in (sw.open(tmp_path / "a"), sw.open(tmp_path / "b")):
         assert opened.recommend("new").items == shop.recommend("new").items
         assert opened.stats()["live_events"] == 1
-    assert len(Dataset.open(directory.current(tmp_path / "b") / "log").events) == len(logs.purchases())
+    assert len(Dataset.open(sw.open(tmp_path / "b").trained.folder / "log").events) == len(logs.purchases())
 
 
 def test_two_open_models_see_each_others_events(shop_directory):
@@ -78,7 +78,7 @@ def test_files_that_are_not_ours_are_never_overwritten(shop, tmp_path):
 
 @pytest.mark.parametrize("name", ["arrays.bin", "model.json", "../../current.json", "../../live.sqlite"])
 def test_a_damaged_directory_gets_a_plain_message(shop_directory, name):
-    (directory.current(shop_directory) / name).write_bytes(b"damaged" * 100)
+    (sw.open(shop_directory).trained.folder / name).write_bytes(b"damaged" * 100)
     with pytest.raises(sw.InputError, match="cannot be opened"):
         sw.open(shop_directory)
 
@@ -140,6 +140,6 @@ def test_a_directory_of_format_1_opens_whole_and_goes_on(tmp_path):
         feed = model.recommend("u1", 5)
         assert [(pick.item, pick.score) for pick in feed] == [(pick["item"], pick["score"]) for pick in last["items"]]
         assert (len(first["items"]), model.stats()["live_events"]) == (10, 1)
-        assert len(Dataset.open(directory.current(tmp_path / name) / "log").events) == 600
+        assert len(Dataset.open(sw.open(tmp_path / name).trained.folder / "log").events) == 600
         model.observe("u1", feed[0].item, request_id=feed.request_id, query="green")
         assert feed[0].item not in items_of(model.recommend("u1"))

@@ -125,7 +125,7 @@ def test_an_event_id_counts_once(shop):
 def test_bad_calls_are_refused_and_record_nothing(shop, call, message):
     with pytest.raises(sw.InputError, match=message):
         call(shop)
-    assert shop.journal.after(0) == (0, [])
+    assert not list(shop.journal)
 
 
 def test_empty_tables_get_empty_answers(shop):

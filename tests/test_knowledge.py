@@ -9,7 +9,6 @@ from logs import asking, happen, named, past_from
 
 import slatewise as sw
 from slatewise.data.dataset import Dataset
-from slatewise.funnel import directory
 from slatewise.recall.knowledge import KgExpand
 
 FILMS = [("a", "by", "Varda"), ("b", "by", "Varda"), ("Varda", "wed", "Demy"), ("c", "by", "Demy")]
@@ -54,7 +53,9 @@ def test_a_triples_file_is_read_counted_and_kept_with_the_log(watched, cli, tmp_
     assert done.returncode == 0, done.stderr
     assert "no tail" in done.stdout + done.stderr
     assert sw.open(tmp_path / "films").recommend("u").items[0].item == "b"
-    assert np.array_equal(Dataset.open(directory.current(tmp_path / "films") / "log").triples.to_pandas(), triples())
+    assert np.array_equal(
+        Dataset.open(sw.open(tmp_path / "films").trained.folder / "log").triples.to_pandas(), triples()
+    )
 
 
 @pytest.mark.parametrize(

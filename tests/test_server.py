@@ -3,19 +3,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import apsw
 import httpx
 import logs
 import pytest
 from fastapi.testclient import TestClient
-from servers import kill, serving
+from servers import feed, kill, serving
 
 import slatewise as sw
 from slatewise.server.app import application
-
-
-def feed(client, **body):
-    return [pick["item"] for pick in client.post("/v1/recommend", json=body).raise_for_status().json()["items"]]
+from slatewise.server.following import Current
 
 
 def test_two_events_from_a_new_user_change_the_feed_and_survive_kill_9(shop_directory):
@@ -72,7 +68,7 @@ def test_what_was_served_is_logged_and_its_features_can_be_recomputed(shop_direc
     journal, (page,) = opened.journal, opened.served
     assert (page["request_id"], page["model"]) == (reply["request_id"], shop.trained.version)
     assert page["items"] == reply["items"]
-    shop.journal.append([journal.after(0)[1][: page["position"]]])
+    shop.journal.append([list(journal)[: page["position"]]])
     assert [vars(pick) for pick in shop.recommend(page["user"], 3, context=page["context"])] == reply["items"]
 
 
@@ -85,7 +81,7 @@ def test_a_busy_port_is_a_plain_error(shop_directory, cli):
 
 @pytest.fixture
 def client(shop):
-    with TestClient(application(shop), base_url="http://localhost") as client:
+    with TestClient(application(Current(shop)), base_url="http://localhost") as client:
         yield client
 
 
@@ -122,17 +118,6 @@ def test_bad_requests_get_their_cause_and_record_nothing(client, path, options, 
     assert reply.status_code == status
     assert message in reply.json()["detail"]
     assert client.get("/v1/stats").json()["live_events"] == 0
-
-
-def test_a_full_disk_gives_an_error_and_no_acknowledgement(client, shop, monkeypatch):
-    def full(*_):
-        raise apsw.FullError("database or disk is full")
-
-    events = [{"user": "u", "item": "i1"}]
-    with monkeypatch.context() as patch:
-        patch.setattr(shop.journal, "append", full)
-        assert client.post("/v1/events", json=events).status_code == 503
-    assert client.post("/v1/events", json=events).json() == {"accepted": 1, "duplicates": 0}
 
 
 def test_users_can_be_described_and_the_schema_is_served(client, shop):

@@ -19,11 +19,16 @@ if TYPE_CHECKING:
     from slatewise.features.past import Past as Past
     from slatewise.funnel.recommender import Recommender as Recommender
     from slatewise.funnel.recommender import open as open
+    from slatewise.funnel.upkeep import backup as backup
+    from slatewise.funnel.upkeep import compact as compact
+    from slatewise.funnel.upkeep import promote as promote
+    from slatewise.funnel.upkeep import rollback as rollback
     from slatewise.page.layout import Layout as Layout
     from slatewise.page.layout import Preferences as Preferences
     from slatewise.simulator.files import simulate as simulate
     from slatewise.training.comparison import compare as compare
     from slatewise.training.frontier import frontier as frontier
+    from slatewise.training.retraining import retrain as retrain
     from slatewise.training.run import train as train
 
 # GNU OpenMP's threads wait for each other by spinning, by default for so long that on a busy machine LightGBM runs
@@ -41,10 +46,12 @@ _HOMES = {
     "features.context": ["Context"],
     "features.past": ["Past"],
     "funnel.recommender": ["Recommender", "open"],
+    "funnel.upkeep": ["backup", "compact", "promote", "rollback"],
     "page.layout": ["Layout", "Preferences"],
     "simulator.files": ["simulate"],
     "training.comparison": ["compare"],
     "training.frontier": ["frontier"],
+    "training.retraining": ["retrain"],
     "training.run": ["train"],
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    from slatewise.cli.commands import app
+    from slatewise.cli.operations import app  # which has then been given every command
 
     sys.path.append(str(Path.cwd()))  # for plug-ins; last, so that it shadows nothing installed
     if isinstance(sys.stdout, TextIOWrapper):

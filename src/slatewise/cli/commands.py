@@ -117,7 +117,7 @@ def revalue(
     import slatewise as sw
 
     sw.open(directory).revalued(value).save(directory)
-    print(f"Feeds are now ordered by {value}. Restart any server of this model.")
+    print(f"Feeds are now ordered by {value}.")
 
 
 @app.command()
@@ -164,20 +164,6 @@ def score(
 
     display.check_output(output, rows)
     display.table(sw.open(directory).score(rows, encoding=encoding, progress=Progress()), output)
-
-
-@app.command()
-def serve(
-    directory: Model,
-    host: str = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65_535)] = 8000,
-    workers: Annotated[int, Option(min=1, max=256, help="Processes; about one for each core.")] = 1,
-) -> None:
-    """Serve feeds and take events over HTTP."""
-    from slatewise.core.progress import Progress
-    from slatewise.server import serving
-
-    serving.serve(directory, host, port, workers, Progress())
 
 
 @app.command()

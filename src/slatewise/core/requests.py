@@ -20,6 +20,7 @@ class Requests:
     queries: Array | None = None  # text, with "" for none
     earlier: Sparse | None = None  # the items on the pages before this one, in order
     names: Array | None = None  # the users' ids, which even unknown users have; "" for none
+    given: Sparse | None = None  # the caller's own candidates, in place of what the channels find
     arm: str = ""  # of the experiment, for the whole batch
     served: bool = False  # whether the pages will be shown and logged, rather than measured or listed
 
@@ -30,8 +31,7 @@ class Requests:
         def some(values: Any) -> Any:
             return None if values is None else values.rows(rows) if isinstance(values, Sparse) else values[rows]
 
-        optional = {
-            name: some(getattr(self, name)) for name in ("exclude", "remembered", "queries", "earlier", "names")
-        }
+        lists = "exclude", "remembered", "queries", "earlier", "names", "given"
+        optional = {name: some(getattr(self, name)) for name in lists}
         scene = {name: values[rows] for name, values in self.scene.items()}
         return replace(self, users=self.users[rows], times=self.times[rows], scene=scene, **optional)

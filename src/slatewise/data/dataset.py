@@ -1,7 +1,7 @@
 """A log with its item and user tables, read and clean."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from slatewise.core.errors import InputError, too_new
+from slatewise.core.files import replacing
 from slatewise.core.settings import DataSettings
 from slatewise.data.attributes import Kind
 from slatewise.data.catalogue import Catalogue, read_catalogue
@@ -101,6 +102,15 @@ class Dataset:
             for name, count in part["unusable_cells"].items():
                 lines.append(f"  {count:,} infinite or absurd values in {name} count as missing")
         return lines
+
+
+def erase_users(folder: Path, users: Collection[str]) -> None:
+    """From the files that `Dataset.save` wrote."""
+    for path in (folder / "events.parquet", *folder.glob("users*.parquet")):
+        table = pq.read_table(path)
+        theirs = pc.is_in(table["user" if path.stem == "events" else "id"], pa.array(list(users), pa.string()))
+        with replacing(path) as draft:
+            pq.write_table(table.filter(pc.invert(theirs)), draft, compression="zstd")
 
 
 def load(

@@ -117,7 +117,7 @@ def read_events(table: Table, settings: DataSettings) -> EventLog:
     }
     kinds = {name: described.kind for name, described in scene.items()}
     item_rows = text["item"], times, attributes
-    return EventLog(_in_canonical_order(events), kinds, labels, "time" in roles, item_rows, summary, renames)
+    return EventLog(in_canonical_order(events), kinds, labels, "time" in roles, item_rows, summary, renames)
 
 
 def _usable_rows(table: Table, roles: Roles, time_format: str | None) -> tuple[Table, Ints]:
@@ -161,7 +161,7 @@ def _row_times(text: dict[str, Column], others: dict[str, Array], action: Column
     return row_order.as_times(users, pages, order)
 
 
-def _in_canonical_order(events: Any) -> Any:
+def in_canonical_order(events: Any) -> Any:
     """By time, with ties in an order that does not depend on the file's."""
     first = ["time", "user", "item", "action"]
     order = first + [name for name in events.column_names if name not in first]

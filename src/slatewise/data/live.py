@@ -14,6 +14,7 @@ from slatewise.data.names import DEFAULT_ACTION
 from slatewise.data.times import EARLIEST, LATEST, MISSING, from_numbers
 from slatewise.data.vectors import LONGEST_LIST
 
+KEY, ADMIN_KEY = "SLATEWISE_KEY", "SLATEWISE_ADMIN_KEY"  # the variables that hold a server's keys
 LONGEST_ID = 1_000
 LONGEST_QUERY = 1_000
 LONGEST_TEXT = 20_000

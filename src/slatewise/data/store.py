@@ -1,7 +1,7 @@
 """An SQLite file that several processes share."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar
@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 import apsw
 
 from slatewise.core.errors import too_new
+
+NOTES = "CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value INTEGER NOT NULL)"
 
 
 class Store:
@@ -20,14 +22,14 @@ class Store:
     patience: ClassVar[int] = 30_000  # milliseconds to wait for another process's write
 
     def __init__(self, path: Path | None = None) -> None:
-        self._writer, self._writing = self._connect(path), Lock()
+        self.path, self._writer, self._writing = path, self._connect(path), Lock()
         ((version,),) = self._writer.execute("PRAGMA user_version")
         if int(version) > self.format:
             raise too_new(path)
-        if not version:
+        if int(version) < self.format:  # each format has only added to the one before
             self._writer.execute("PRAGMA journal_mode = WAL").fetchall()
             with self.transaction() as connection:
-                connection.execute(f"{self.schema}; PRAGMA user_version = {self.format}")
+                connection.execute(f"{NOTES}; {self.schema}; PRAGMA user_version = {self.format}")
         # Reads have their own connection, so that a request never waits for a write to reach the disk.
         self._reader, self._reading = (self._connect(path), Lock()) if path else (self._writer, self._writing)
 
@@ -35,6 +37,7 @@ class Store:
         connection = apsw.Connection(str(path.absolute()) if path else "")
         connection.set_busy_timeout(self.patience)
         connection.execute(f"PRAGMA synchronous = {self.synchronous if path else 'OFF'}; PRAGMA fullfsync = ON")
+        connection.execute("PRAGMA secure_delete = ON").fetchall()  # so that erasing leaves nothing in the file
         return connection
 
     @contextmanager
@@ -52,10 +55,27 @@ class Store:
         with self._reading:
             return list(self._reader.execute(query, values).fetchall())
 
-    def flush(self) -> None:
-        """Bring all that was committed to the disk."""
+    def noted(self, name: str) -> int:
+        """A number that is kept beside the rows; 0 until it is set."""
+        return next((int(value) for (value,) in self.rows("SELECT value FROM notes WHERE name = ?", [name])), 0)
+
+    @staticmethod
+    def note(connection: Any, name: str, value: int) -> None:
+        connection.execute("REPLACE INTO notes VALUES (?, ?)", [name, value])
+
+    def flush(self) -> bool:
+        """Bring all that was committed into the main file, and empty the write-ahead log. Returns whether it could."""
         with self._writing:
-            self._writer.execute("PRAGMA wal_checkpoint(FULL)").fetchall()
+            return not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+
+    def copy_to(self, path: Path) -> None:
+        """As of one moment, while others go on writing."""
+        with (
+            self._reading,
+            closing(apsw.Connection(str(path))) as copy,
+            copy.backup("main", self._reader, "main") as job,
+        ):
+            job.step()
 
     def close(self) -> None:
         self._reader.close()

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from slatewise.core.arrays import Array, Codes
 from slatewise.data.table import Column
 
+FORGOTTEN = ""  # in place of a name that was erased. No id is empty.
+
 
 def _sorted_distinct(column: Column) -> Column:
     distinct = pc.unique(column).drop_null()
@@ -43,7 +45,7 @@ class Vocabulary:
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
-        return {name: code for code, name in enumerate(self.names)}
+        return {name: code for code, name in enumerate(self.names) if name != FORGOTTEN}
 
     def code(self, name: str | None) -> int:
         """The name's code, or -1."""
@@ -57,6 +59,11 @@ class Vocabulary:
         if code == len(self.names):
             self.names.append(name)
         return code
+
+    def forget(self, name: str) -> None:
+        """Its code is never used again, so nothing that was kept under it can be reached by the name."""
+        if (code := self._codes.pop(name, -1)) >= 0:
+            self.names[code] = FORGOTTEN
 
     def encode(self, column: Column) -> Codes:
         """`codes`, for a long Arrow column."""

@@ -41,7 +41,7 @@ def read_activity(model: Recommender) -> tuple[Activity, int]:
             arms[row] = arm if arms[row] == arm else -1
 
     clicked, bought = set(), []
-    for entry in model.journal.after(0)[1]:
+    for entry in model.journal:
         event = entry.body
         if entry.kind == "event" and event["user"] in rows:
             row = rows[event["user"]]

@@ -64,7 +64,9 @@ class Replay:
 
     def __init__(self, other: Recommender, ranker: Ranker, journal: Journal) -> None:
         self.funnel, self.ranker, self.past = other.funnel, ranker, other.trained.past()
-        self.positions, self.entries = journal.numbered(0)
+        pieces = journal.after(other.trained.covered(journal)[0])
+        numbered = {position: entry for _, entries in pieces for position, entry in entries.items()}
+        self.positions, self.entries = list(numbered), list(numbered.values())
         self.outcomes = outcomes(self.entries, list(ranker.value))
         self.beyond = 0  # slots that it filled after the served page had ended
 

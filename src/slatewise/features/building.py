@@ -90,6 +90,7 @@ def past_of(data: Dataset) -> Past:
         clock=Clock.starting(times[0]).after(times),
         now=now,
         trained_until=now,
+        tables_until=now,
         timed=data.timed,
         vectors={name: _supplied(name, own, data.items.ids, items) for name, own in data.items.vectors.items()},
         triples=_triples(data.triples, items),
@@ -170,6 +171,7 @@ def put_together(about: Mapping[str, Any], arrays: Mapping[str, Array]) -> Past:
         clock=Clock(**within("clock", arrays)),
         now=about["now"],
         trained_until=about["now"],
+        tables_until=about.get("tables_until", about["now"]),
         timed=about["timed"],
         vectors={
             own["column"]: Vectors.put_together(own, within(f"vectors/{number}", arrays))

@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from slatewise.core.arrays import Array, Arrays, nested, within
+from slatewise.core.arrays import Array, Arrays, Mask, nested, within
 from slatewise.features.timeline import Tally, Timeline
 
 Index = TypeVar("Index", Timeline, Tally)
@@ -47,9 +47,9 @@ class Segment:
 class Log:
     """Segments in order of arrival. An append rebuilds only the small ones at the end."""
 
-    def __init__(self, base: Segment) -> None:
-        self.base = base
-        self.segments = [base]
+    def __init__(self, base: Segment, *stored: Segment) -> None:
+        """Segments that are given are never rebuilt, since they may be mapped from a file."""
+        self.base, self.segments, self._fixed = base, [base, *stored], 1 + len(stored)
 
     @property
     def live(self) -> list[Segment]:
@@ -57,7 +57,14 @@ class Log:
 
     def append(self, columns: Arrays) -> None:
         segments, tail = list(self.segments), Segment(columns)
-        while len(segments) > 1 and len(segments[-1]) < GROWTH * len(tail):
+        while len(segments) > self._fixed and len(segments[-1]) < GROWTH * len(tail):
             earlier = segments.pop()
             tail = Segment({name: np.concatenate([earlier[name], tail[name]]) for name in columns})
         self.segments = [*segments, tail]
+
+    def settle(self, keep: Callable[[Segment], Mask] | None = None) -> None:
+        """Make the live segments one, of the rows to keep."""
+        if live := self.live:
+            whole = Segment({name: np.concatenate([part[name] for part in live]) for name in live[0].columns})
+            whole = Segment({name: own[keep(whole)] for name, own in whole.columns.items()}) if keep else whole
+            self.segments, self._fixed = [self.base, whole][: 2 if len(whole) else 1], 1

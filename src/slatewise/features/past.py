@@ -51,6 +51,7 @@ class Past:
     clock: Clock
     now: int  # just after the latest thing known
     trained_until: int  # what `now` was before anything live arrived
+    tables_until: int  # the same for the version that was trained on files, of which this may be a retraining
     timed: bool  # if not, times only give each user's order
     horizon: int = NEVER  # nothing from this time on can be read
     vectors: dict[str, Vectors] = field(default_factory=dict)  # by item column

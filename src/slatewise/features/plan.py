@@ -52,7 +52,7 @@ class FeaturePlan(Section):
         repeats: bool = False,
     ) -> Self:
         items = {name: attribute.domain for name, attribute in past.item_attributes.items() if name != "hidden"}
-        items = {name: domain for name, domain in items.items() if names.plain(name) not in names.MEDIA}
+        items = {name: domain for name, domain in items.items() if names.describes(name)}
         acted = [name for name in past.actions.names if names.meaning(name) in names.ACTS]
         measures = [label for label in labels if names.is_measure(label)]
         labels = [label for label in labels if label not in measures]

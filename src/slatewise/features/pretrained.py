@@ -27,6 +27,24 @@ def require(package: str) -> None:
         raise InputError(f'Pretrained encoders need {package}. Install the extra, as in pip install ".[encoders]".')
 
 
+def picture_in(folder: Path, cell: str, side: int, anywhere: bool) -> Any:
+    """The first file that a cell names, on white and of about this size or more; or None if it cannot be read."""
+    from PIL import Image, ImageOps
+
+    try:
+        path = (folder / cell.partition("|")[0].strip().replace("\\", "/")).resolve()
+        if not (path.is_file() and (anywhere or path.is_relative_to(folder.resolve()))):
+            return None
+        with Image.open(path, formats=["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]) as opened:
+            opened.draft("RGB", (side, side))
+            if opened.width * opened.height > MOST_PIXELS:
+                return None
+            picture = ImageOps.exif_transpose(opened).convert("RGBA")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+
+
 class Pretrained(Section):
     name: str
     width: int = 0
@@ -81,22 +99,12 @@ class ImageEncoder(Pretrained):
     deviation: list[float]
 
     def pixels(self, cell: str, trusted: bool) -> Floats | None:
-        """`[3, side, side]`, of the first path in the cell. One that came over HTTP must lie within the folder."""
-        from PIL import Image, ImageOps
+        """`[3, side, side]`, of the first path in the cell. One that came live must lie within the folder."""
+        from PIL import ImageOps
 
-        size, root = (self.side, self.side), Path(self.folder).resolve()
-        try:
-            path = (root / cell.partition("|")[0].strip().replace("\\", "/")).resolve()
-            if not (path.is_file() and (trusted or path.is_relative_to(root))):
-                return None
-            with Image.open(path, formats=["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]) as opened:
-                opened.draft("RGB", (2 * self.side, 2 * self.side))
-                if opened.width * opened.height > MOST_PIXELS:
-                    return None
-                picture = ImageOps.exif_transpose(opened).convert("RGBA")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        size = self.side, self.side
+        if (picture := picture_in(Path(self.folder), cell, 2 * self.side, trusted)) is None:
             return None
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
         picture = ImageOps.fit(picture, size) if self.crops else picture.resize(size)
         scaled = (np.asarray(picture) / 255 - self.mean) / self.deviation
         return np.ascontiguousarray(scaled.transpose(2, 0, 1), np.float32)

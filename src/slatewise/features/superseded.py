@@ -27,7 +27,7 @@ def trained_values(past: Past, role: str, body: dict[str, Any]) -> dict[str, Any
             if (row := lookup(own.rows, code, -1)[0]) >= 0:
                 values[given] = blake2b(own.table[row].tobytes(), digest_size=8).hexdigest()
         elif attribute := attributes.get(spelled(given, attributes)):
-            encoded = attribute.at(code, np.array([past.trained_until]))
+            encoded = attribute.at(code, np.array([past.tables_until]))
             if not np.isnan(encoded[0]):
                 values[given] = attribute.domain.decode(encoded).tolist()[0]
     return values
@@ -36,7 +36,7 @@ def trained_values(past: Past, role: str, body: dict[str, Any]) -> dict[str, Any
 def still_news(past: Past, entries: list[Entry]) -> list[Entry]:
     """Without the events that the training log holds, and the changes that its tables have since overtaken."""
     return [
-        entry if entry.kind == "event" else _not_overtaken(past, entry)
+        _not_overtaken(past, entry) if entry.kind in ("item", "user") else entry
         for entry in entries
         if entry.kind != "event" or not _in_training_log(past, entry.body)
     ]
@@ -50,7 +50,7 @@ def _not_overtaken(past: Past, change: Entry) -> Entry:
 
 
 def _in_training_log(past: Past, event: dict[str, Any]) -> bool:
-    if event["time"] > past.trained_until + SAME_MOMENT or not past.timed:
+    if event["time"] > past.tables_until + SAME_MOMENT or not past.timed:
         return False
     trained, until = replace(past, events=Log(past.events.base)), np.array([event["time"] + SAME_MOMENT])
     near = trained.history(past.users.codes([event["user"]]), until, limit=NEARBY)

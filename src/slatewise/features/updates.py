@@ -26,6 +26,9 @@ def apply(past: Past, entries: Iterable[Entry]) -> None:
         bodies = [entry.body for entry in run]
         if kind == "event":
             _add_events(past, bodies)
+        elif kind == "erasure":
+            for body in bodies:
+                past.users.forget(body["user"])
         else:
             _add_changes(past, kind, bodies)
 
@@ -46,7 +49,7 @@ def _encoded(domain: Domain, value: Any) -> float:
         return np.nan
 
 
-def _page(event: Body) -> int:
+def page_number(event: Body) -> int:
     """A number for the page, below those of the training log. Hashing keeps no table of request ids."""
     if "request_id" not in event:
         return NO_PAGE
@@ -61,7 +64,7 @@ def _add_events(past: Past, events: list[Body]) -> None:
         for name, vocabulary in vocabularies.items()
     }
     columns["time"] = times = np.array([event["time"] for event in events], np.int64)
-    columns["page"] = np.array([_page(event) for event in events], np.int64)
+    columns["page"] = np.array([page_number(event) for event in events], np.int64)
     queries = (normal(event["query"]) if "query" in event else "" for event in events)
     columns["query"] = np.array([past.queries.add(query) if query else NO_QUERY for query in queries], np.int32)
     for name in ("value", "slot"):

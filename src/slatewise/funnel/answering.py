@@ -17,17 +17,20 @@ from slatewise.core.requests import Requests
 from slatewise.core.units import wall_time
 from slatewise.data.names import DEFAULTS, usual
 from slatewise.features.context import Context
+from slatewise.features.imagining import after_clicks
 from slatewise.features.past import Past
 from slatewise.features.updates import spelled
 from slatewise.funnel.explaining import Story
-from slatewise.funnel.feeds import MOST_EXCLUDED, Ask, Feed, Ids, Pick
+from slatewise.funnel.feeds import MOST_EXCLUDED, Alike, Ask, Feed, Ids, Pick, Ranking, Supposing
 from slatewise.funnel.filters import Where
 from slatewise.funnel.gathering import FALLBACK
+from slatewise.funnel.listwise import Taught
 from slatewise.funnel.runner import Funnel
 from slatewise.funnel.trace import Trace
 from slatewise.page.placing import MARKS
 
 COLD, NO_MATCH = "cold user", "no match"
+OVERLOADED, UNKNOWN = "overloaded", "unknown item"
 _SHOWN = TypeAdapter(Ids)
 
 
@@ -35,7 +38,7 @@ _SHOWN = TypeAdapter(Ids)
 class Answers:
     feeds: list[Feed]
     details: list[dict[str, Any]]  # for each feed, what the log of pages keeps beside it
-    failed: list[str]  # stages
+    trace: Trace
 
 
 def context_of(
@@ -63,15 +66,18 @@ def context_of(
 def answer(
     asks: Sequence[Ask], funnel: Funnel, past: Past, version: str, arm: str = "", seed: int = 0, served: bool = True
 ) -> Answers:
-    """The requests must have the same `k` and filter. One that wants an explanation must be alone."""
+    """The requests must have the same `k` and filter. One that is not `plain` must be alone."""
     (context, notes, earlier), k = context_of(asks, funnel, past, arm, seed, served), asks[0].k
-    funnel, trace = filtered(funnel, asks[0].filter or {}), Trace(strict=False)
-    shown = funnel.run(context, k, trace)
+    funnel, context = _suited(asks[0], filtered(funnel, asks[0].filter or {}), context, notes[0])
+    trace = Trace(strict=False)
+    shown = funnel.run(context, min(k, len(asks[0].items)) if isinstance(asks[0], Ranking) else k, trace)
     picks = _picks(shown, context, [*trace.channels, *(mark for mark in MARKS if f"{mark} rank" in shown.columns)])
     ranked = trace.stages["ranked"]
     warm, feeds = context.history.totals(context.history.engaged) > 0, []
     for row, (ask, own) in enumerate(zip(asks, notes, strict=True)):
         page = picks[shown.offsets[row] : shown.offsets[row + 1]]
+        if isinstance(ask, Ranking) and not funnel.filters:
+            page += _unknown(ask, past, earlier[row], len(page))
         unmatched = funnel.searches and context.searching[row] and not trace.searched[row]
         marks = {
             COLD: not warm[row],
@@ -91,10 +97,46 @@ def answer(
     types = context.types(ranked)
     mixed = np.bincount(ranked.owners, types != types[ranked.offsets[ranked.owners]], len(asks)) > 0
     details: list[dict[str, Any]] = [{"mixed": own} for own in mixed.tolist()]  # of types to choose among
+    if isinstance(asks[0], Alike) or (isinstance(asks[0], Ranking) and "k" not in asks[0].model_fields_set):
+        details = [{"mixed": False, "unshown": True}]  # no feed's page: the caller may show only its top
     for ask, logged, draw in zip(asks, details, trace.draws, strict=False):
         logged |= ask.model_dump(include={"k", "exclude"}, exclude_none=True) | {"pool": past.items.decode(draw.pool)}
         logged["reach"] = [bits.tobytes().hex() for bits in np.packbits(draw.reach, axis=1)]  # by slot, over the pool
-    return Answers(feeds, details, trace.failed)
+    return Answers(feeds, details, trace)
+
+
+def is_plain(ask: Ask) -> bool:
+    """Whether it can go down the funnel with others."""
+    return type(ask) is Ask and not ask.explain
+
+
+def hurried(funnel: Funnel) -> Funnel:
+    """Without the models that cost most. Filters, layouts and rules all hold."""
+    arrangers = [stage for stage in funnel.arrangers if not isinstance(stage, Taught)]
+    return replace(funnel, ranks=False, preranker=None, arrangers=arrangers)
+
+
+def _suited(ask: Ask, funnel: Funnel, context: Context, notes: list[str]) -> tuple[Funnel, Context]:
+    if not isinstance(ask, Ranking | Supposing):
+        return funnel, context
+    items = context.past.items.codes(dict.fromkeys(ask.items) if isinstance(ask, Ranking) else ask.clicks)
+    notes += [UNKNOWN] if (items < 0).any() else []
+    if isinstance(ask, Ranking):  # the caller has chosen these, even if the user has had them
+        requests = replace(context.requests, given=Sparse.from_rows([items[items >= 0]]))
+        whole = replace(funnel, shortlist=len(items), longlist=0, preranker=None, placing=None)
+        return whole, Context(context.past, requests, True, context.seed)
+    if isinstance(ask, Alike):
+        sources = [source for source in funnel.sources if source.personal and not source.searches]
+        funnel = replace(funnel, sources=sources, ranks=False, preranker=None, scorers=(), arrangers=(), placing=None)
+    return funnel, after_clicks(context, items)
+
+
+def _unknown(ask: Ranking, past: Past, earlier: list[str], listed: int) -> list[Pick]:
+    """The caller's items of which nothing is known come last, in their order."""
+    barred = {*(ask.exclude or ()), *earlier}
+    items = [item for item in dict.fromkeys(ask.items) if past.items.code(item) < 0 and item not in barred]
+    slots = range(len(earlier) + listed, len(earlier) + ask.k)
+    return [Pick(item, 0.0, str(DEFAULTS["type"]), slot, [], 1.0) for item, slot in zip(items, slots, strict=False)]
 
 
 def filtered(funnel: Funnel, conditions: dict[str, Any]) -> Funnel:

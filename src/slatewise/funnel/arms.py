@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import accumulate
+from typing import Self
 
 from slatewise.funnel.runner import Funnel
 
 BUCKETS = 10_000
-NO_ARM = ""
+NO_ARM, CANDIDATE = "", "candidate"
 
 
 def bucket(experiment: str, user: str) -> int:
@@ -30,6 +31,12 @@ class Arms:
     experiment: str = ""
     shares: Mapping[str, float] = field(default_factory=dict)
     funnels: Mapping[str, Funnel] = field(default_factory=dict)
+
+    @classmethod
+    def of_versions(cls, experiment: str, share: float, funnel: Funnel) -> Self:
+        """For a trial. Each version has such arms, and answers only for its own."""
+        shares = {"current": 1 - share, CANDIDATE: share}
+        return cls(experiment, shares, dict.fromkeys(shares, funnel))
 
     def of(self, user: str | None) -> str:
         """A visitor with no id cannot be followed, and takes no part."""

@@ -1,7 +1,7 @@
 """The loop from served pages back to the model: what is kept of a page, which page an event was on, and the
 displays and clicks that bandits learn from."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -19,6 +19,7 @@ from slatewise.features.responses import CLICKS, DISPLAYS, Responses
 from slatewise.funnel.feeds import Ask, Feed
 
 Body = dict[str, Any]
+REMEMBERED = 100_000  # of the latest clicked slots, so that a second event on one is not a second click
 ABOUT = ("as_of", "mixed", "experiment", "arm")  # of its page, noted on an event
 
 
@@ -59,21 +60,31 @@ class Follower:
     Both a display and its click are dated by the page, so every worker and every restart gets the same totals.
     """
 
-    def __init__(self, past: Past, served: Served, experiment: str) -> None:
-        self.past, self.served, self.experiment, self.position = past, served, experiment, 0
-        self._clicked: set[tuple[str, int]] = set()
+    def __init__(self, past: Past, served: Served, experiment: str, position: int) -> None:
+        self.past, self.served, self.experiment, self.position = past, served, experiment, position
+        self._clicked: OrderedDict[str, None] = OrderedDict()
 
-    def catch_up(self, entries: Iterable[Entry]) -> None:
+    def marks(self) -> tuple[int, list[str]]:
+        """How far it has come."""
+        return self.position, list(self._clicked)
+
+    def go_on_from(self, position: int, clicked: list[str]) -> None:
+        self.position, self._clicked = position, OrderedDict.fromkeys(clicked)
+
+    def count_displays(self) -> None:
         for position, pages in self.served.after(self.position):
             self.position = position
             self._count(DISPLAYS, ((page, pick) for page in pages for pick in page["items"]))
-        clicks = {
-            (entry.body["request_id"], entry.body["page"]["slot"]): entry.body["page"]
-            for entry in entries
-            if entry.kind == "event" and is_click(entry.body)
-        }
-        self._count(CLICKS, ((page, page) for slot, page in clicks.items() if slot not in self._clicked))
-        self._clicked.update(clicks)
+
+    def count_clicks(self, entries: Iterable[Entry]) -> None:
+        pages = []
+        for event in (entry.body for entry in entries if entry.kind == "event" and is_click(entry.body)):
+            if (slot := f"{event['request_id']} {event['page']['slot']}") not in self._clicked:
+                self._clicked[slot] = None
+                pages.append(event["page"])
+            if len(self._clicked) > REMEMBERED:
+                self._clicked.popitem(last=False)
+        self._count(CLICKS, zip(pages, pages, strict=True))
 
     def _count(self, outcome: int, slots: Iterable[tuple[Page, Body]]) -> None:
         """An arm learns from its own pages alone, or the arms would not be independent."""

@@ -17,17 +17,22 @@ MOST_EXPLAINED = 100
 Ids = Annotated[list[Id], Field(max_length=MOST_EXCLUDED)]
 
 
-class Ask(BaseModel):
+class Listing(BaseModel):
+    """What any request for a list may say."""
+
     model_config = ConfigDict(extra="forbid")
 
-    user: Id | None = Field(None, description="Leave it out for a visitor of whom nothing is known.")
     k: int = Field(10, ge=1, le=MOST_ITEMS)
-    query: Query | None = Field(None, description="Makes the feed a page of search results.")
-    context: Scene | None = Field(None, description="Values of the log's context columns, such as the country.")
     filter: Conditions | None = Field(None, description='As in {"brand": ["a", "b"], "price": {"max": 20}}.')
-    value: Value | None = Field(None, description='For this request, as in "click + 5 * purchase" or {"click": 1}.')
     exclude: Ids | None = None
     cursor: str | None = Field(None, description="From the last reply, to get the page that follows it.")
+
+
+class Ask(Listing):
+    user: Id | None = Field(None, description="Leave it out for a visitor of whom nothing is known.")
+    query: Query | None = Field(None, description="Makes the feed a page of search results.")
+    context: Scene | None = Field(None, description="Values of the log's context columns, such as the country.")
+    value: Value | None = Field(None, description='For this request, as in "click + 5 * purchase" or {"click": 1}.')
     explain: Annotated[list[Id], Field(max_length=MOST_EXPLAINED)] | bool = Field(
         False, description="Say why each item is shown; and for a list of items, also where each was lost."
     )
@@ -35,6 +40,31 @@ class Ask(BaseModel):
     @property
     def named(self) -> list[str]:
         return [] if isinstance(self.explain, bool) else self.explain
+
+
+class Ranking(Ask):
+    """For the caller's own candidates."""
+
+    items: Annotated[list[Id], Field(min_length=1, max_length=MOST_ITEMS)]
+    k: int = Field(MOST_ITEMS, ge=1, le=MOST_ITEMS, description="All of them by default.")
+
+
+class Supposing(Ask):
+    """For the feed that a user would get after some clicks, which are not recorded."""
+
+    clicks: Annotated[list[Id], Field(max_length=MOST_EXPLAINED)] = []
+
+
+class Alike(Supposing):
+    """For what the personal channels alone make of one click."""
+
+
+class Similar(Listing):
+    item: Id
+
+    def ask(self) -> Alike:
+        ask = Alike(k=self.k, filter=self.filter, cursor=self.cursor, clicks=[self.item])
+        return ask.model_copy(update={"exclude": [self.item, *(self.exclude or ())]})
 
 
 @dataclass(frozen=True)

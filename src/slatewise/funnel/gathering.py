@@ -19,6 +19,7 @@ from slatewise.funnel.trace import Trace
 from slatewise.page.layout import Layout
 
 FALLBACK = "fallback"  # the channel of last resort: what the filters admit, by popularity
+GIVEN = "given"  # the channel of the caller's own candidates
 SWEEP = 2_000_000  # candidates filtered at once by the fallback
 DEEPER, DEEPEST = 16, 50_000  # times as many, each time that a channel is asked again; and the most
 ALWAYS_ON = (Available(), NotExcluded())
@@ -63,6 +64,21 @@ class Gathering:
             swept = self._most_popular(short, np.arange(len(context.past.items)), spare, by_type=bool(layout))
             found = self._with_fallback(_replaced(Candidates(*extra), short, Candidates(*swept)).sparse)
         return found
+
+    def only(self, given: Sparse, filters: Sequence[Filter]) -> Candidates:
+        """The given items that the filters admit, with the channels' opinions. A query leaves none of them out."""
+        self.filters, context, trace = (*ALWAYS_ON, *filters), self.context, self.trace
+        trace.channels[GIVEN] = self._by_popularity(Candidates(*given)).best(len(given.indices))
+        recalled = merge(trace.channels, len(context.past.items))
+        recalled = trace.stages["recalled"] = recalled.where(recalled.among(given))
+        trace.searched = context.searching & any(source.searches for source in self.sources)
+        trace.partial = np.zeros(len(context), np.bool_)
+        return recalled.scored({COMPLETE: self._matches(recalled)[0]}).where(self._keep(recalled))
+
+    def _by_popularity(self, items: Candidates) -> Candidates:
+        context = self.context
+        counts = context.past.tally("engaged", context.requests.times[items.owners], {"item": items.items})
+        return items.scored({"score": counts.sum(axis=1)})
 
     def _with_fallback(self, extra: Sparse) -> Candidates:
         self.trace.channels[FALLBACK] = Candidates(*extra)
@@ -168,9 +184,7 @@ class Gathering:
             lengths = np.zeros(len(context), np.int64)
             lengths[part] = len(items)
             everything = Candidates(*Sparse.of(offsets_of(lengths), np.tile(items, len(part))))
-            kept = everything.where(self._keep(everything) & ~self._had(everything))
-            counts = context.past.tally("engaged", context.requests.times[kept.owners], {"item": kept.items})
-            kept = kept.scored({"score": counts.sum(axis=1)})
+            kept = self._by_popularity(everything.where(self._keep(everything) & ~self._had(everything)))
             if by_type:
                 kept = kept.where(leaders(*kept.sparse, context.types(kept), k))
             found = found.beside(kept.best(len(items) if by_type else k).sparse)

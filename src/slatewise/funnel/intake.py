@@ -10,9 +10,10 @@ from slatewise.core.units import DAY, spoken, wall_time
 from slatewise.data.catalogue import MOST_ATTRIBUTES
 from slatewise.data.journal import Entry
 from slatewise.data.live import Change, Event
-from slatewise.data.names import renamed
+from slatewise.data.names import plain, renamed
 from slatewise.features.domain import Domain
 from slatewise.features.past import Past
+from slatewise.features.pretrained import ImageEncoder
 from slatewise.features.superseded import trained_values
 from slatewise.features.updates import kind_of, spelled
 from slatewise.features.vectors import Vectors
@@ -24,6 +25,21 @@ def _ids(count: int) -> list[str]:
     """Ids for entries that bring none. They rise with time, which keeps the journal's index compact."""
     start = f"~{time.time_ns():x}{secrets.token_hex(4)}"
     return [f"{start}{number:x}" for number in range(count)]
+
+
+def erasure_of(user: str) -> Entry:
+    return Entry(_ids(1)[0], "erasure", {"user": user, "time": wall_time()})
+
+
+def check_no_paths(changes: Sequence[Change], past: Past) -> None:
+    """An image encoder opens the file that a cell names, so over HTTP such a cell can only stay as it is."""
+    for column in (name for name, own in past.vectors.items() if isinstance(own.encoder, ImageEncoder)):
+        known = past.item_attributes[column].domain.values
+        for number, change in enumerate(changes):
+            for given, value in (change.model_extra or {}).items():
+                if value and plain(given) == plain(column) and known.code(str(value)) < 0:
+                    mend = "Leave it out, and set it with update_items in Python on the server's machine"
+                    raise InputError(f"{number}.{given}: no file that is named over HTTP is opened. {mend}.")
 
 
 def _check(values: Mapping[str, Any], domains: Mapping[str, Domain], place: str) -> None:

@@ -2,15 +2,12 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import lru_cache
-from itertools import product
 from os import PathLike
 from pathlib import Path
 from random import Random
-from threading import RLock
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import apsw
 import pyarrow as pa
@@ -24,16 +21,17 @@ from slatewise.data.live import Event, ItemChange, UserChange
 from slatewise.data.reading import Source, read_table
 from slatewise.data.served import Served
 from slatewise.data.table import Table
-from slatewise.features.superseded import still_news
-from slatewise.features.updates import apply
 from slatewise.funnel import bulk, directory, feedback, intake
-from slatewise.funnel.answering import COLD, NO_MATCH, answer
-from slatewise.funnel.feeds import Ask, Feed
+from slatewise.funnel.answering import COLD, NO_MATCH, OVERLOADED, Answers, answer, hurried, is_plain
+from slatewise.funnel.arms import CANDIDATE
+from slatewise.funnel.directory import Pointer, Trial
+from slatewise.funnel.feeds import Ask, Feed, Listing, Ranking, Similar, Supposing
 from slatewise.funnel.gathering import FALLBACK
-from slatewise.funnel.runner import Funnel
+from slatewise.funnel.live import Live
 from slatewise.funnel.trace import log
 from slatewise.funnel.trained import Trained
 
+Request = TypeVar("Request", bound=Listing)
 Kind = Literal["event", "item", "user"]
 _BODIES: dict[Kind, TypeAdapter[Any]] = {
     "event": TypeAdapter(list[Event]),
@@ -42,30 +40,34 @@ _BODIES: dict[Kind, TypeAdapter[Any]] = {
 }
 
 
-class Recommender:
+class Recommender(Live):
     """A trained funnel, and all that has happened since it was trained. Threads may share one."""
 
     def __init__(
-        self, trained: Trained, journal: Journal | None = None, served: Served | None = None, seed: int | None = None
+        self,
+        trained: Trained,
+        journal: Journal | None = None,
+        served: Served | None = None,
+        seed: int | None = None,
+        trial: tuple[Trial, Trained] | None = None,
     ) -> None:
-        self.trained, self.journal, self.served = trained, journal or Journal(), served or Served()
-        self.funnel, self.arms = trained.funnel(), trained.arms()
-        self.past, self.reading = trained.past(), trained.reading
-        self.position = 0  # in the journal: how far `past` has read
-        follows = any(funnel.layout and funnel.layout.follows_clicks for funnel in self._funnels)
-        self._follower = feedback.Follower(self.past, self.served, self.arms.experiment) if follows else None
+        super().__init__(trained, journal or Journal(), served or Served(), trial[0] if trial else None)
+        self.candidate = Live(trial[1], self.journal, self.served, trial[0]) if trial else None
+        self.watchers: list[Callable[[Answers], None]] = []  # each is told of every batch that is served
+        self.counts: Counter[str] = Counter()
+        self.failures: Counter[str] = Counter()
         self._random = Random(seed)
-        self._counts: Counter[str] = Counter()
-        self._failures: Counter[str] = Counter()
-        self._lock = RLock()
-        self._valued = lru_cache(32)(lambda arm, value: self._funnel_of(arm).revalued(json.loads(value), self.past))
 
-    def _funnel_of(self, arm: str, value: Value | None = None) -> Funnel:
-        """Under a request's value, if it has one. An arm that does without the ranker has nothing to weigh."""
-        funnel = self.arms.funnels.get(arm, self.funnel)
-        if value is None or (any(other.ranks for other in self._funnels) and not funnel.ranks):
-            return funnel
-        return self._valued(arm, json.dumps(value))
+    def catch_up(self) -> None:
+        with self._lock:
+            super().catch_up()
+            if self.candidate:
+                self.candidate.catch_up()
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        if self.candidate:
+            self.candidate.warm_up()
 
     @property
     def has_feeds(self) -> bool:
@@ -80,11 +82,7 @@ class Recommender:
     def revalued(self, value: Value) -> "Recommender":
         """The same model with another value, and the same live events. Save it to publish it."""
         self.check_feeds()
-        return Recommender(self.trained.revalued(_ask(value=value).value or {}), self.journal, self.served)
-
-    @property
-    def _funnels(self) -> list[Funnel]:
-        return [self.funnel, *self.arms.funnels.values()]
+        return Recommender(self.trained.revalued(_checked(Ask, value=value).value or {}), self.journal, self.served)
 
     @property
     def report(self) -> dict[str, Any]:
@@ -93,50 +91,70 @@ class Recommender:
 
     def recommend(self, user: str | int | None = None, k: int = 10, **options: Any) -> Feed:
         """A user's feed. The options are `query`, `context`, `filter`, `value`, `exclude`, `cursor` and `explain`."""
-        return self.answer([_ask(user=user, k=k, **options)])[0]
+        return self.answer([_checked(Ask, user=user, k=k, **options)])[0]
 
-    def answer(self, asks: Sequence[Ask]) -> list[Feed]:
-        """Answer each request from its user's arm, and log the pages. Like requests go down the funnel together."""
+    def rank(self, user: str | int | None, items: Sequence[str | int], **options: Any) -> Feed:
+        """The caller's own items, in the order to show them. The options are `k` and those of `recommend`."""
+        return self.answer([_checked(Ranking, user=user, items=items, **options)])[0]
+
+    def similar(self, item: str | int, k: int = 10, **options: Any) -> Feed:
+        """The items that go with one. The options are `filter`, `exclude` and `cursor`."""
+        return self.answer([_checked(Similar, item=item, k=k, **options).ask()])[0]
+
+    def answer(self, asks: Sequence[Ask], hurry: bool = False) -> list[Feed]:
+        """Answer each request from its user's arm, and log the pages: all or, on an error, none.
+
+        Like requests go down the funnel together. In a `hurry` they skip its costliest stages.
+        """
         self.check_feeds()
         batches = defaultdict(list)
         for row, ask in enumerate(asks):
-            batches[self.arms.of(ask.user), ask.k, repr((ask.filter, ask.value)), row if ask.explain else -1].append(
-                row
-            )
-        feeds: dict[int, Feed] = {}
+            batches[self.arms.of(ask.user), ask.k, repr((ask.filter, ask.value)), is_plain(ask) or ~row].append(row)
+        feeds, pages = dict[int, Feed](), []
         with self._lock:
             self.catch_up()
-            for (arm, *_), rows in batches.items():
-                feeds.update(zip(rows, self._serve([asks[row] for row in rows], arm), strict=True))
+            answered = [self._answered([asks[row] for row in rows], key[0], hurry) for key, rows in batches.items()]
+            for rows, (answers, live) in zip(batches.values(), answered, strict=True):
+                self._count(answers)
+                for row, feed, details in zip(rows, answers.feeds, answers.details, strict=True):
+                    feeds[row], seen = feed, (self.arms.experiment, live.position, live.past.now)
+                    pages.append(feedback.page_of(asks[row], feed, details, *seen))
+            try:
+                self.served.append(pages)
+            except apsw.Error:  # a full disk must not stop the feeds
+                log.exception("Served pages could not be logged")
+                self.failures["page log"] += len(asks)
         return [feeds[row] for row in range(len(asks))]
 
-    def _serve(self, asks: list[Ask], arm: str) -> list[Feed]:
-        funnel, seed = self._funnel_of(arm, asks[0].value), self._random.getrandbits(64)
-        answers = answer(asks, funnel, self.past, self.trained.version, arm, seed)
-        self._failures.update(answers.failed)
-        self._counts["requests"] += len(asks)
-        self._counts["fallbacks"] += sum(
-            not {FALLBACK, COLD, NO_MATCH}.isdisjoint(feed.notes) for feed in answers.feeds
-        )
-        pages = [
-            feedback.page_of(ask, feed, details, self.arms.experiment, self.position, self.past.now)
-            for ask, feed, details in zip(asks, answers.feeds, answers.details, strict=True)
-        ]
-        try:
-            self.served.append(pages)
-        except apsw.Error:  # a full disk must not stop the feeds
-            log.exception("Served pages could not be logged")
-            self._failures["page log"] += len(asks)
-        return answers.feeds
+    def _answered(self, asks: list[Ask], arm: str, hurry: bool = False, served: bool = True) -> tuple[Answers, Live]:
+        live = self.candidate if self.candidate and arm == CANDIDATE else self
+        funnel, seed = live.funnel_of(arm, asks[0].value), self._random.getrandbits(64) if served else 0
+        answers = answer(asks, hurried(funnel) if hurry else funnel, live.past, live.trained.version, arm, seed, served)
+        for feed in answers.feeds if hurry else ():
+            feed.notes.append(OVERLOADED)
+        return answers, live
+
+    def _count(self, answers: Answers) -> None:
+        self.failures.update(answers.trace.failed)
+        self.counts["requests"] += len(answers.feeds)
+        self.counts["fallbacks"] += sum(map(is_fallback, answers.feeds))
+        for watcher in self.watchers:
+            watcher(answers)
 
     def explain(self, user: str | int | None, items: Sequence[str | int] = (), k: int = 10, **options: Any) -> Feed:
-        """The feed that `recommend` would give with `explain`, but not logged as a page that was served."""
+        """The feed that `recommend` would give with `explain`, but not logged as a page that was served.
+
+        With `clicks`, it is the feed that the user would get after clicking those items.
+        """
+        named = [items] if isinstance(items, str) else list(items)
+        return self.preview(_checked(Supposing, user=user, k=k, explain=named or True, **options))
+
+    def preview(self, ask: Ask) -> Feed:
+        """An answer that leaves no mark on the logs, the bandits or an experiment."""
         self.check_feeds()
-        ask = _ask(user=user, k=k, explain=([items] if isinstance(items, str) else list(items)) or True, **options)
         with self._lock:
             self.catch_up()
-            funnel = self._funnel_of(arm := self.arms.of(ask.user), ask.value)
-            return answer([ask], funnel, self.past, self.trained.version, arm, served=False).feeds[0]
+            return self._answered([ask], self.arms.of(ask.user), served=False)[0].feeds[0]
 
     def recommend_for(
         self,
@@ -149,9 +167,9 @@ class Recommender:
     ) -> Any:
         """Feeds for a list of users, or a table with a user column: an Arrow table of user, item, rank, score."""
         self.check_feeds()
-        ask = _ask(k=k, query=query)
+        ask = _checked(Ask, k=k, query=query)
         if isinstance(users, list | tuple | set) or len(getattr(users, "shape", ())) == 1:
-            users = pa.table({"user": pa.array([_ask(user=user).user for user in users], pa.string())})
+            users = pa.table({"user": pa.array([_checked(Ask, user=user).user for user in users], pa.string())})
         table = self._read(users, "users", encoding)
         with self._lock:
             self.catch_up()
@@ -201,87 +219,72 @@ class Recommender:
         feedback.attribute((entry.body for entry in entries), self.served)
         return entries
 
-    def catch_up(self) -> None:
-        """Take in what any process has added to the journal."""
-        with self._lock:
-            self.position, entries = self.journal.after(self.position)
-            apply(self.past, still_news(self.past, entries))
-            users = [entry.body["user"] for entry in entries if entry.kind == "event"]
-            self._follow(reversed(users))
-            if self._follower:
-                self._follower.catch_up(entries)
-            self._counts["live_events"] += len(users)
-
-    def _follow(self, users: Iterable[str]) -> None:
-        by_arm = defaultdict(list)
-        for user in dict.fromkeys(users):
-            by_arm[self.arms.of(user)].append(user)
-        for arm, own in by_arm.items():
-            if ranker := self._funnel_of(arm).ranker:
-                ranker.follow(self.past, self.past.users.codes(own))
-
-    def warm_up(self) -> None:
-        """Load or compile all that a request runs, with a visitor on a scratch copy of the model."""
-        self.catch_up()
-        past = self.trained.past()
-        visit = [Event(user="visitor", item=item) for item in past.items.decode(past.events.base["item"][-2:])]
-        apply(past, intake.event_entries(visit, past, {}))
-        queries = [None, *past.queries.names[:1], "anything"]
-        for funnel, known, query in product(self._funnels, (past, self.past), queries):
-            answer([Ask(user="visitor", query=query)], funnel, known, self.trained.version)
+    def erase(self, user: str | int) -> None:
+        """Forget a user, in every process. `slatewise.compact` then takes them out of a directory's older files."""
+        name = str(_checked(Ask, user="" if user is None else user).user)
+        self.journal.append([[intake.erasure_of(name)]])
+        self.journal.erase({name: max(self.journal.erasures(0))})
+        self.served.erase({name: self.served.last})
 
     def stats(self) -> dict[str, Any]:
         """What the model knows. Requests, fallbacks and failures are this process's own."""
         with self._lock:
             self.catch_up()
-            counts, unread = self._counts, sum(len(own.unread) for own in self.past.vectors.values())
+            counts, unread = self.counts, sum(len(own.unread) for own in self.past.vectors.values())
             return {
                 "model": self.trained.version,
-                "live_events": counts["live_events"],
+                "live_events": self.journal.noted("events"),
                 "users": len(self.past.users),
                 "items": len(self.past.items),
                 "requests": counts["requests"],
                 "fallback_share": counts["fallbacks"] / max(counts["requests"], 1),
-                "failures": dict(self._failures + Counter({"unreadable images": unread})),
+                "failures": dict(self.failures + Counter({"unreadable images": unread})),
             }
 
     def save(self, path: str | PathLike[str]) -> None:
         """Publish as the current version of a model directory. Live events there and here are all kept."""
-        root = Path(path)
+        directory.check_writable(root := Path(path))
+        with directory.locked(root):
+            self.trained.add_to(root)
+            journal, served = directory.open_logs(root)
+            with closing(journal), closing(served):
+                if not (self.journal.path and self.journal.path.samefile(root / directory.LIVE)):
+                    self._copy_logs(journal, served)
+            directory.publish(root, self.trained.version)
 
-        def write(folder: Path) -> None:
-            self.trained.write(folder)
-            draft = Recommender(Trained.read(folder))
-            for funnel in draft._funnels:
-                funnel.try_out(draft.past)
-
-        directory.add_version(root, self.trained.version, write)
-        journal, served = directory.open_logs(root)
-        with closing(journal), closing(served):
-            journal.append([self.journal.after(0)[1]])
-            for _, pages in self.served.after(0):
-                served.append(pages)
-        directory.make_current(root, self.trained.version)
+    def _copy_logs(self, journal: Journal, served: Served) -> None:
+        position, pages = self.trained.covered(self.journal)
+        for _, entries in self.journal.after(position):
+            journal.append([list(entries.values())])
+        for _, some in self.served.after(pages):
+            served.append(some)
 
     def close(self) -> None:
         self.journal.close()
         self.served.close()
 
 
-def _ask(**values: Any) -> Ask:
+def is_fallback(feed: Feed) -> bool:
+    return not {FALLBACK, COLD, NO_MATCH}.isdisjoint(feed.notes)
+
+
+def _checked(kind: type[Request], **values: Any) -> Request:
     try:
-        return Ask(**values)
+        return kind(**values)
     except ValidationError as error:
         raise invalid("Request", error) from None
 
 
+def opened(root: Path, journal: Journal, served: Served) -> Recommender:
+    """The versions that the directory now names, over logs that are already open."""
+    with directory.readable(root):
+        pointer = Pointer.read(root)
+        trained, *others = map(Trained.read, pointer.folders(root))
+        return Recommender(trained, journal, served, trial=(pointer.trial, others[0]) if pointer.trial else None)
+
+
 def open(path: str | PathLike[str]) -> Recommender:
     """Open a model directory. What the model then observes is written there at once."""
-    root = Path(path)
-    try:
-        return Recommender(Trained.read(directory.current(root)), *directory.open_logs(root))
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, apsw.Error) as error:
-        mend = "Check that it is complete and writable, restore it, or train again"
-        raise InputError(f"The model in {root} cannot be opened ({error}). {mend}.") from error
+    with directory.readable(root := Path(path)):
+        Pointer.read(root)
+        return opened(root, *directory.open_logs(root))

@@ -17,7 +17,7 @@ from slatewise.core.stages import Arranger, Filter, Scorer, Source
 from slatewise.features.context import Context
 from slatewise.features.past import Past
 from slatewise.funnel import calls
-from slatewise.funnel.gathering import ALWAYS_ON, FALLBACK, Gathering
+from slatewise.funnel.gathering import ALWAYS_ON, FALLBACK, GIVEN, Gathering
 from slatewise.funnel.merging import BEST_PLACE, merge
 from slatewise.funnel.trace import Trace
 from slatewise.page.layout import Layout
@@ -134,10 +134,13 @@ class Funnel:
         """The best by the blend of the channels, with its scores."""
         size = max(self.longlist, self.shortlist, k)
         gathering = Gathering(context, self.sources, max(self.depth, k), trace)
-        admitted = gathering.admitted(self.filters, k, size, self.layout)
+        if (given := context.requests.given) is None:
+            admitted, spare = gathering.admitted(self.filters, k, size, self.layout), FALLBACK
+        else:
+            admitted, spare = gathering.only(given, self.filters), GIVEN
         with trace.step("blend", essential=True):
             weights = {source.title: source.say for source in self.sources}
-            blended = admitted.scored(Blend(weights=weights | {FALLBACK: FALLBACK_WEIGHT}).score(context, admitted))
+            blended = admitted.scored(Blend(weights=weights | {spare: FALLBACK_WEIGHT}).score(context, admitted))
             trace.stages["filtered"] = blended
             return self.cut(context, blended, size, k, trace)
 

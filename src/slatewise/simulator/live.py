@@ -1,6 +1,7 @@
 """The world, playing against a funnel through the same calls that a shop would make."""
 
 import json
+import os
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from slatewise.core.arrays import Ints
 from slatewise.core.errors import InputError
+from slatewise.data.live import ADMIN_KEY
 from slatewise.simulator import tables
 from slatewise.simulator.goods import PAGE
 from slatewise.simulator.people import NOTHING
@@ -99,8 +101,9 @@ class OverHttp:
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         content = None if body is None else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get(ADMIN_KEY, 'none')}"}
         try:
-            self._connection.request(method, path, content, {"Content-Type": "application/json"})
+            self._connection.request(method, path, content, headers)
             reply = self._connection.getresponse()
             answer = json.loads(reply.read())
         except (OSError, HTTPException, ValueError) as error:

@@ -50,6 +50,12 @@ def _losses(ranker: Ranker, sample: Examples) -> Doubles:
     return np.asarray(ours / np.where((sample.rates > 0) & (sample.rates < 1), plain.mean(axis=0), np.nan), np.float64)
 
 
+def losses_saved(ranker: Ranker, sample: Examples) -> Doubles:
+    """For each row, the share of the log loss that is saved, as a mean over the labels that vary."""
+    saved = 1 - _losses(ranker, sample)
+    return np.asarray(np.nansum(saved, axis=1) / max(np.isfinite(saved[0]).sum(), 1))
+
+
 def relative_losses(ranker: Ranker, sample: Examples) -> Doubles:
     return np.asarray(_losses(ranker, sample).mean(axis=0))
 
@@ -128,8 +134,7 @@ class Course:
         sample, bends = validation.sample, isinstance(learner, Learner) and learner.calibration == "isotonic"
         ranker = calibrated(ranker.pursuing(self.untaught), sample, bends)
         if ranker.plan.impressions:
-            saved = 1 - _losses(ranker, sample)
-            return Trial(learner, ranker, np.nansum(saved, axis=1) / max(np.isfinite(saved[0]).sum(), 1), rounds)
+            return Trial(learner, ranker, losses_saved(ranker, sample), rounds)
         worth, asked = ranker.worth_in(sample.features, ranker.chances(sample.features)), validation.asked
         lists = Candidates(*Sparse.of(sample.features.offsets, sample.features.candidate["item"], worth))
         return Trial(

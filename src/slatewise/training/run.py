@@ -45,7 +45,8 @@ class Run:
     """Makes the choices for one data set, and gathers what the report will say."""
 
     def __init__(self, data: Dataset, settings: Settings, progress: Progress) -> None:
-        self.started, self.progress = perf_counter(), progress
+        self.started, self.given, self.progress = perf_counter(), settings, progress
+        self.tested: Funnel | None = None  # as it was before the test window
         self.study = study = Study(data, settings, progress)
         self.recipe, self.student = study.recipe(settings), student_of(settings)
         self.variants = Variants(study)
@@ -84,7 +85,7 @@ class Run:
         findings = self.findings | {"notes": study.notes, "seconds": round(perf_counter() - self.started, 1)}
         choices = self.choices | {"value": study.untaught.goal}
         documents = report.documents(study.data, study.settings, funnel, choices, findings)
-        return Trained.of(funnel, arms, study.past, study.data, documents)
+        return Trained.of(funnel, arms, study.past, study.data, documents, self.given)
 
     @property
     def _insists(self) -> bool:
@@ -112,6 +113,7 @@ class Run:
         if self.student:
             settled, preranker = study.distilled(self.student, best.ranker, final=False)
             funnel, self.choices["preranker"] = replace(funnel, preranker=preranker), spec_of(settled)
+        self.tested = funnel
         self._test(funnel, trials)
         ranker = self._refitted(best)
         final = study.distilled(settled, ranker, final=True)[1] if self.student else None
