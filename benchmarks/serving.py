@@ -1,83 +1,96 @@
-"""Times a model through Python and over HTTP on loopback: one worker, one client, logging on.
+"""Times a model through Python and over HTTP on loopback: one worker, logging on.
 
     .venv/bin/python benchmarks/serving.py DIR [DIR ...]
 
-It works on a copy of each directory, so its events are not kept.
+It works on a copy of each directory, so its events are not kept. At half load, requests arrive at random, at half the
+rate of one after another, and each is timed from when it was due.
 """
 
-import json
 import random
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
+from local_server import served
+from prometheus_client.parser import text_string_to_metric_families
 
 import slatewise as sw
+from slatewise.simulator.live import OverHttp
 
 REQUESTS, BATCHES, BATCH = 1_000, 500, 100
 
 
-def latency(call: Callable[[str], object], users: list[str]) -> str:
+def timed(call: Callable[[str], object], users: list[str]) -> list[float]:
     times = []
     for user in users:
         started = time.perf_counter()
         call(user)
-        times.append(1_000 * (time.perf_counter() - started))
-    return "p50 {:.1f} ms, p99 {:.1f} ms".format(*np.percentile(times, [50, 99]))
+        times.append(time.perf_counter() - started)
+    return times
 
 
-def connected(port: int) -> HTTPConnection:
-    for _ in range(6_000):
-        try:
-            connection = HTTPConnection("127.0.0.1", port)
-            connection.request("GET", "/healthz")
-            connection.getresponse().read()
-        except ConnectionError:
-            time.sleep(0.02)
-        else:
-            return connection
-    sys.exit("The server did not start.")
+def shown(times: list[float]) -> str:
+    return "p50 {:.1f} ms, p99 {:.1f} ms".format(*1_000 * np.percentile(times, [50, 99]))
+
+
+def at_rate(url: str, users: list[str], rate: float) -> list[float]:
+    own, answers = threading.local(), []
+
+    def feed(user: str, due: float) -> float:
+        own.server.call("POST", "/v1/recommend", {"user": user})
+        return time.perf_counter() - due
+
+    with ThreadPoolExecutor(16, initializer=lambda: setattr(own, "server", OverHttp(url))) as pool:
+        due = time.perf_counter()
+        for user in users:
+            due += random.expovariate(rate)
+            time.sleep(max(due - time.perf_counter(), 0))
+            answers.append(pool.submit(feed, user, due))
+    return [answer.result() for answer in answers]
+
+
+def profile(url: str) -> str:
+    """Mean milliseconds, from the server's own metrics."""
+    connection = HTTPConnection(url.removeprefix("http://"))
+    connection.request("GET", "/metrics")
+    samples = [
+        own
+        for family in text_string_to_metric_families(connection.getresponse().read().decode())
+        for own in family.samples
+    ]
+    means = {own.labels["stage"]: own.value for own in samples if own.name == "slatewise_stage_seconds_sum"}
+    return ", ".join(f"{stage} {1_000 * seconds / REQUESTS:.2f}" for stage, seconds in means.items())
 
 
 def over_http(directory: Path, users: list[str], items: list[str]) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     started = time.perf_counter()
-    command = [sys.executable, "-m", "slatewise", "serve", directory, "--port", str(port)]
-    server = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    try:
-        connection = connected(port)
+    with served(directory) as (url, _):
         print(f"  server ready                  {time.perf_counter() - started:.1f} s")
-
-        def post(path: str, body: object) -> None:
-            connection.request("POST", path, json.dumps(body).encode(), {"Content-Type": "application/json"})
-            reply = connection.getresponse()
-            if reply.read() and reply.status != 200:
-                sys.exit(f"{path} answered {reply.status}")
+        server = OverHttp(url)
 
         def feed(user: str) -> None:
-            post("/v1/recommend", {"user": user})
+            server.call("POST", "/v1/recommend", {"user": user})
 
         def click_and_feed(user: str) -> None:
-            post("/v1/events", [{"user": user, "item": random.choice(items)}])
+            server.send("events", [{"user": user, "item": random.choice(items)}])
             feed(user)
 
-        print(f"  HTTP feed                     {latency(feed, users)}")
-        started = time.perf_counter()
+        alone = timed(feed, users)
+        print(f"  HTTP feed                     {shown(alone)}, mean {1_000 * np.mean(alone):.1f} ms")
+        print(f"  its stages                    {profile(url)}")
+        print(f"  at half load                  {shown(at_rate(url, users, 0.5 / np.mean(alone)))}")
+        server, started = OverHttp(url), time.perf_counter()  # as the last connection has been idle too long
         for _ in range(BATCHES):
-            post("/v1/events", [{"user": random.choice(users), "item": random.choice(items)} for _ in range(BATCH)])
+            server.send("events", [{"user": random.choice(users), "item": random.choice(items)} for _ in range(BATCH)])
         print(f"  durable events, {BATCH} a batch   {BATCHES * BATCH / (time.perf_counter() - started):,.0f} a second")
-        print(f"  then a click and its feed     {latency(click_and_feed, users)}")
-    finally:
-        server.terminate()
-        server.wait()
+        print(f"  then a click and its feed     {shown(timed(click_and_feed, users))}")
 
 
 def main() -> None:
@@ -88,8 +101,8 @@ def main() -> None:
             model = sw.open(directory)
             model.warm_up()
             users, items = random.choices(model.past.users.names, k=REQUESTS), model.past.items.names
-            print(f"{given}: {len(items):,} items, ranker {model.report['choices']['ranker']['use']}")
-            print(f"  Python feed                   {latency(model.recommend, users)}")
+            print(f"{given}: {len(items):,} items, ranker {model.report['ranker']}")
+            print(f"  Python feed                   {shown(timed(model.recommend, users))}")
             started, everyone = time.perf_counter(), model.past.users.names[:10_000]
             model.recommend_for(everyone)
             print(f"  feeds in bulk, every core     {len(everyone) / (time.perf_counter() - started):,.0f} a second")
