@@ -30,10 +30,7 @@ class Attribute:
         values, set_at = lookup(self.initial, entities, np.nan), np.full(len(entities), ALWAYS)
         for segment in filter(len, self.changes.segments):
             line = segment.index(Timeline, "entity", _by_entity)
-            starts, stops = line.before(entities.astype(np.int64), times)
-            newer = np.flatnonzero((stops > starts) & (line.times[stops - 1] >= set_at))
-            last = stops[newer] - 1
-            values[newer], set_at[newer] = segment["value"][line.rows[last]], line.times[last]
+            line.overwrite(values, set_at, entities.astype(np.int64), times, segment["value"])
         return values
 
 

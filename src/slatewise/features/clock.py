@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slatewise.core.arrays import Doubles, Ints
+from slatewise.core.arrays import Doubles, Ints, compiled
 from slatewise.core.units import DAY
 
 LONGEST_SILENCE = DAY
@@ -34,5 +34,13 @@ class Clock(NamedTuple):
         )
 
     def days(self, times: Ints) -> Doubles:
-        silences = self.restarts.searchsorted(times, "right")
-        return (np.minimum(times, self.stops[silences]) - self.skipped[silences]) / DAY
+        return _days(np.ascontiguousarray(times, np.int64), *self)
+
+
+@compiled
+def _days(times: Ints, stops: Ints, restarts: Ints, skipped: Ints) -> Doubles:
+    days = np.empty(len(times))
+    for row, time in enumerate(times):
+        silences = np.searchsorted(restarts, time, "right")
+        days[row] = (min(time, stops[silences]) - skipped[silences]) / DAY
+    return days

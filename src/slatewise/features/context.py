@@ -28,6 +28,7 @@ class Context:
         self.past, self.requests, self.repeats, self.seed = past, requests, repeats, seed
         self.features: FeatureTable | None = None  # the last that a ranker worked out, which a re-ranker may read too
         self._recent: dict[tuple[int, bool], Histories] = {}
+        self._scenes: dict[str, Doubles] = {}
 
     def __len__(self) -> int:
         return len(self.requests)
@@ -118,10 +119,12 @@ class Context:
         given = self.requests.scene.get(name, np.full(len(self), np.nan))
         if not np.isnan(given).any():
             return given
-        latest = self.past.history(self.requests.users, self.requests.times, SCENE + name, limit=1)
-        usual = np.full(len(self), np.nan)
-        usual[latest.owners] = latest[SCENE + name]
-        return np.where(np.isnan(given), usual, given)
+        if name not in self._scenes:
+            latest = self.past.history(self.requests.users, self.requests.times, SCENE + name, limit=1)
+            usual = np.full(len(self), np.nan)
+            usual[latest.owners] = latest[SCENE + name]
+            self._scenes[name] = np.where(np.isnan(given), usual, given)
+        return self._scenes[name].copy()
 
     def values(self, field: str) -> Doubles:
         """Each request's encoded "scene.NAME" or "user.NAME"."""

@@ -31,6 +31,24 @@ def _spans(keys: Ints, offsets: Ints, times: Ints, asked: Ints, at: Ints) -> tup
     return starts, stops
 
 
+@compiled
+def _overwrite(
+    values: Doubles,
+    set_at: Ints,
+    asked: Ints,
+    at: Ints,
+    column: Doubles,
+    keys: Ints,
+    offsets: Ints,
+    times: Ints,
+    rows: Ints,
+) -> None:
+    for row in range(len(asked)):
+        start, stop = _before(keys, offsets, times, asked[row], at[row])
+        if stop > start and times[stop - 1] >= set_at[row]:
+            values[row], set_at[row] = column[rows[stop - 1]], times[stop - 1]
+
+
 class Timeline(NamedTuple):
     keys: Ints  # distinct, sorted
     offsets: Ints
@@ -49,6 +67,10 @@ class Timeline(NamedTuple):
         """For each key, where its rows strictly before the time start and stop."""
         return _spans(self.keys, self.offsets, self.times, keys.astype(np.int64, copy=False), times)
 
+    def overwrite(self, values: Doubles, set_at: Ints, keys: Ints, times: Ints, column: Doubles) -> None:
+        """Put in each key's last value in the column from strictly before its time, unless one was set later."""
+        _overwrite(values, set_at, keys, times, column, *self)
+
 
 @compiled
 def _running_sums(offsets: Ints, days: Doubles, weights: Floats, rates: Doubles) -> Floats:
@@ -64,14 +86,22 @@ def _running_sums(offsets: Ints, days: Doubles, weights: Floats, rates: Doubles)
 
 @compiled
 def _add_decayed(
-    totals: Floats, starts: Ints, stops: Ints, today: Doubles, days: Doubles, sums: Floats, rates: Doubles
+    totals: Floats,
+    asked: Ints,
+    at: Ints,
+    today: Doubles,
+    keys: Ints,
+    offsets: Ints,
+    times: Ints,
+    days: Doubles,
+    sums: Floats,
 ) -> None:
-    for row in range(len(starts)):
-        if stops[row] > starts[row]:
-            last = stops[row] - 1
-            age = today[row] - days[last]
-            for column in range(len(rates)):
-                totals[row, column] += sums[last, column] * np.exp2(np.float32(-age * rates[column]))
+    for row in range(len(asked)):
+        start, stop = _before(keys, offsets, times, asked[row], at[row])
+        if stop > start:
+            age = today[row] - days[stop - 1]
+            for column in range(len(RATES)):
+                totals[row, column] += sums[stop - 1, column] * np.exp2(np.float32(-age * RATES[column]))
 
 
 class Tally(NamedTuple):
@@ -95,5 +125,4 @@ class Tally(NamedTuple):
 
     def add_to(self, totals: Floats, keys: Ints, times: Ints, today: Doubles) -> None:
         """Add each key's totals from strictly before its time, decayed to `today`."""
-        starts, stops = _spans(self.keys, self.offsets, self.times, keys, times)
-        _add_decayed(totals, starts, stops, today, self.days, self.sums, RATES)
+        _add_decayed(totals, keys, times, today, *self)
