@@ -31,7 +31,7 @@ class Budget:
     refits: bool  # whether costly channels are fitted more than once to tune them
     ease_items: int
     examples: int  # that a learnt channel goes through, over all its epochs
-    ensembles: bool  # whether both trees and a network are trained
+    hasty: bool  # whether trees are few and small, and alone on impressions
     channel_trials: int  # of several settings at once, after each has been tried alone
     blend_trials: int
     ranker_trials: int
@@ -39,14 +39,14 @@ class Budget:
 
     def ranker(self, impressions: bool, labels: int) -> dict[str, Any]:
         """The one to try where none is named. With several labels, a rare one learns from the common ones."""
-        if not self.ensembles:
-            return QUICK_TREES if impressions else LIST_NETWORK
+        if impressions and self.hasty:
+            return QUICK_TREES
         network = {"use": "mmoe" if labels > 1 else "wide-deep"} if impressions else LIST_NETWORK
-        return {"use": "ensemble", "members": [TREES, network]}
+        return {"use": "ensemble", "members": [QUICK_TREES if self.hasty else TREES, network]}
 
 
 BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(3, 600, 1_000, 100_000, 2_000, False, 3_000, 1_000_000, False, 0, 0, 0, False),
-    "standard": Budget(5, 2_500, 3_000, 1_000_000, 8_000, True, 8_000, 4_000_000, True, 3, 30, 0, False),
-    "thorough": Budget(7, 8_000, 6_000, 3_000_000, 30_000, True, 14_000, 20_000_000, True, 10, 120, 5, True),
+    "quick": Budget(3, 600, 1_000, 100_000, 2_000, False, 3_000, 1_000_000, True, 0, 0, 0, False),
+    "standard": Budget(5, 2_500, 3_000, 1_000_000, 8_000, True, 8_000, 4_000_000, False, 3, 30, 0, False),
+    "thorough": Budget(7, 8_000, 6_000, 3_000_000, 30_000, True, 14_000, 20_000_000, False, 10, 120, 5, True),
 }
