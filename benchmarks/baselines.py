@@ -1,6 +1,6 @@
 """What an engineer would build from today's libraries, on the tasks of `quality.py`. It uses no Slatewise code.
 
-    .venv/bin/python -m pip install implicit scikit-learn
+    .venv/bin/python -m pip install "scikit-learn>=1.9"
     .venv/bin/python benchmarks/baselines.py PATH/referee.py [TASK ...]
 
 Each baseline is tuned on the end of events.csv, cut as the referee cuts the task. The stack learns there too.
@@ -22,6 +22,7 @@ from quality import LABELS, TASKS
 from scipy import linalg, sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 from threadpoolctl import threadpool_limits
 
@@ -169,7 +170,7 @@ def chances(folder: Path) -> dict[str, pd.DataFrame]:
         linear[label] = regressed(max(merits, key=merits.get), known)
 
         def encoded(end: int, happened: np.ndarray = happened) -> np.ndarray:
-            encoder = TargetEncoder(smooth=10, target_type="binary", random_state=0)
+            encoder = TargetEncoder(smooth=10, target_type="binary", cv=StratifiedKFold(shuffle=True, random_state=0))
             rates = np.vstack([encoder.fit_transform(names[:end], happened[:end]), encoder.transform(names[end:])])
             return np.hstack([rates, numbers])
 

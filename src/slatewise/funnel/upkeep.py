@@ -84,8 +84,8 @@ def finish_erasures(root: Path, journal: Journal, served: Served) -> None:
             about = directory.read_json(folder / "model.json")
             users = {body["user"] for at, body in everyone.items() if at > covered(about, journal)[0]}
             _erase_from(folder, about, users)
-        except (ValueError, FileNotFoundError):  # a damaged version could not be gone back to
-            if folder in Pointer.read(root).folders(root):
+        except (ValueError, FileNotFoundError) as error:  # a damaged version could not be gone back to
+            if isinstance(error, InputError) or folder in Pointer.read(root).folders(root):
                 raise
             discard(folder)
 
@@ -128,7 +128,7 @@ def backup(path: Place, to: Place) -> None:
         raise InputError(f"Cannot copy to {to}. Name a new folder, in one that exists, outside {root}.")
     with alone_in(root) as (journal, served), replacing(target) as draft:
         draft.mkdir(root.stat().st_mode)
-        for name in (directory.POINTER, *directory.DOCUMENTS):  # the pointer first, as a version may be on its way
+        for name in (directory.POINTER, *directory.DOCUMENTS):
             shutil.copy2(root / name, draft)
         for name in (name for name in (directory.VERSIONS, "archive") if (root / name).exists()):
             shutil.copytree(root / name, draft / name, ignore=shutil.ignore_patterns(".*"))

@@ -53,7 +53,6 @@ def retrain(
             return {"version": None, "comparison": comparison}
         trained.add_to(root)
         upkeep.mark_compacted(trained.version, (journal, served), (old.position, pages))
-        directory.publish(
-            root, *((pointer.version, Trial(trained.version, trial)) if trial else (trained.version, None))
-        )
+        candidate = Trial(trained.version, trial) if trial else None
+        directory.publish(root, pointer.version if trial else trained.version, candidate)
         return {"version": trained.version, "comparison": comparison}
