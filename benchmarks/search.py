@@ -38,7 +38,7 @@ def main():
     trained = sw.train(data, effort="quick", experiment=experiment, progress=False).trained
     past, models = trained.past(), {}
     for name, funnel in trained.arms().funnels.items():  # each as a model of its own, with no experiment
-        models[name] = sw.Recommender(Trained.of(funnel, Arms(), past, data, trained.documents))
+        models[name] = sw.Recommender(Trained.of(funnel, Arms(), past, data, trained.documents, trained.given))
         models[name].warm_up()
     random.seed(0)
     for kind in ("search", "feed"):

@@ -251,7 +251,9 @@ def test_every_channel_is_saved_and_answers_over_http_or_hands_over(tmp_path):
     model = sw.train(data, effort="quick", recall="nearby", ranker="none", repeats=False, progress=False)
     sources = [*model.funnel.sources, *(taught(name).channel for name in names)]
     funnel = replace(model.funnel, sources=sources)
-    Recommender(Trained.of(funnel, model.arms, model.past, data, model.trained.documents)).save(tmp_path / "shop")
+    Recommender(Trained.of(funnel, model.arms, model.past, data, model.trained.documents, model.trained.given)).save(
+        tmp_path / "shop"
+    )
     with serving(tmp_path / "shop") as client:
         cold = client.post("/v1/recommend", json={"user": "new"}).json()
         assert (cold["notes"], len(cold["items"])) == (["cold user", "fallback"], 10)

@@ -9,6 +9,7 @@ from slatewise.core.errors import InputError
 from slatewise.core.progress import SILENT, Progress
 from slatewise.core.registry import spec_of
 from slatewise.core.settings import NONE, Settings
+from slatewise.core.stages import Source
 from slatewise.data.dataset import Dataset
 from slatewise.funnel.listwise import Taught
 from slatewise.funnel.recommender import Recommender
@@ -41,6 +42,12 @@ def train(data: Dataset, config: Config = None, *, progress: bool = True, **sett
     return Recommender(Run(data, chosen, Progress() if progress else SILENT).trained())
 
 
+def _untuned(source: Source) -> Source:
+    """A search channel that had no logged query to be weighed on. Among equal matches it only repeats popularity, so
+    it gets half the say of the best feed channel."""
+    return source.changed(weight=0.5) if source.weight is None else source
+
+
 class Run:
     """Makes the choices for one data set, and gathers what the report will say."""
 
@@ -69,7 +76,7 @@ class Run:
             funnel = replace(funnel, ranker=study.untaught if study.task.impressions else None)
         tuned = {source.title: source for source in funnel.sources}
         dropped = {source.title for source in study.funnel.sources} - set(tuned)
-        sources = [tuned.get(source.title, source) for source in study.whole.sources if source.title not in dropped]
+        sources = [tuned.get(own.title) or _untuned(own) for own in study.whole.sources if own.title not in dropped]
         arrangers = taught(study, study.whole.arrangers, self._ranker, final=True)
         funnel = replace(funnel, sources=sources, arrangers=arrangers, placing=study.whole.placing)
         funnel = funnel.fitted(study.past, self.progress)
