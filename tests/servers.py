@@ -12,6 +12,8 @@ from pathlib import Path
 
 import httpx
 
+KEYS = {"SLATEWISE_KEY": "a key for clients", "SLATEWISE_ADMIN_KEY": "a key for the admin"}
+
 
 @contextmanager
 def serving(directory, *flags, **options):

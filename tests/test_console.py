@@ -7,12 +7,11 @@ import logs
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from servers import serving
+from servers import KEYS, serving
 
 import slatewise as sw
 
 MARKUP = '<img src=x onerror="document.title=1"> red'
-KEYS = {"SLATEWISE_KEY": "a key for clients", "SLATEWISE_ADMIN_KEY": "a key for the admin"}
 expect.set_options(timeout=60_000)
 
 

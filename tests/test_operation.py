@@ -19,14 +19,12 @@ import pytest
 import schemathesis
 from hypothesis import given, settings
 from prometheus_client.parser import text_string_to_metric_families
-from servers import eventually, feed, kill, serving
+from servers import KEYS, eventually, feed, kill, serving
 
 import slatewise as sw
 from slatewise.funnel import directory
 from slatewise.funnel.feeds import Ask
 from slatewise.server import queues
-
-KEYS = {"SLATEWISE_KEY": "a key for clients", "SLATEWISE_ADMIN_KEY": "a key for the admin"}
 
 
 def send(client, *pairs, **more):

@@ -86,11 +86,18 @@ def distances(context: Context, candidates: Candidates, plan: FeaturePlan) -> Fe
         yield "user from home", places.kilometres(home, places.of_requests(context, fields))[candidates.owners]
 
 
+def title_column(past: Past) -> str | None:
+    attributes = ((name, own) for name, own in past.item_attributes.items() if names.describes(name))
+    return next(
+        (name for name, own in attributes if own.domain.kind == "text" or names.plain(name) in names.TEXT), None
+    )
+
+
 def captions(past: Past, items: Codes) -> list[str]:
     """How to name each item to a person: its id, and its title or else its last category."""
     kinds = {name: own.domain.kind for name, own in past.item_attributes.items() if names.describes(name)}
-    titles = [name for name, kind in kinds.items() if kind == "text" or names.plain(name) in names.TEXT]
-    titles = titles[:1] or [name for name, kind in kinds.items() if kind in ("category", "tags")][-1:]
+    title = title_column(past)
+    titles = [title] if title else [name for name, kind in kinds.items() if kind in ("category", "tags")][-1:]
     texts = map(str, past.attribute(items, titles[0])) if titles else [""] * len(items)
     pairs = zip(past.items.decode(items), texts, strict=True)
     return [item if text in item else f"{item} ({shorten(text, 70, placeholder='…')})" for item, text in pairs]

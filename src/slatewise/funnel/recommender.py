@@ -58,6 +58,9 @@ class Recommender(Live):
         self.failures: Counter[str] = Counter()
         self._random = Random(seed)
 
+    def version_for(self, arm: str) -> Live:
+        return self.candidate if self.candidate and arm == CANDIDATE else self
+
     def catch_up(self) -> None:
         with self._lock:
             super().catch_up()
@@ -127,7 +130,7 @@ class Recommender(Live):
         return [feeds[row] for row in range(len(asks))]
 
     def _answered(self, asks: list[Ask], arm: str, hurry: bool = False, served: bool = True) -> tuple[Answers, Live]:
-        live = self.candidate if self.candidate and arm == CANDIDATE else self
+        live = self.version_for(arm)
         funnel, seed = live.funnel_of(arm, asks[0].value), self._random.getrandbits(64) if served else 0
         answers = answer(asks, hurried(funnel) if hurry else funnel, live.past, live.trained.version, arm, seed, served)
         for feed in answers.feeds if hurry else ():

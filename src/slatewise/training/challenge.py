@@ -1,14 +1,12 @@
 """A retrained model against the one in use, on the latest live requests, which neither was fitted on."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from slatewise.core.arrays import Array, lookup
-from slatewise.core.candidates import Candidates
-from slatewise.features.computing import compute
-from slatewise.features.context import Context
 from slatewise.features.labels import Outcomes
 from slatewise.features.past import Past
 from slatewise.features.table import Examples
@@ -19,6 +17,7 @@ from slatewise.metrics import intervals
 from slatewise.metrics.lists import accuracy
 from slatewise.training.backtest import Backtest
 from slatewise.training.evaluation import FUNNEL, K
+from slatewise.training.examples import as_shown
 from slatewise.training.logged import Logged
 from slatewise.training.rankers import losses_saved
 from slatewise.training.run import Run
@@ -55,11 +54,7 @@ def _merits(funnel: Funnel, test: Backtest, asked: Outcomes, logged: Logged | No
     if not (logged and ranker):
         lists = test.each(asked, lambda context, part: accuracy(funnel.run(context, K), part.wanted, K)["ndcg"])
         return np.concatenate(lists)
-
-    def shown(context: Context, part: Outcomes) -> Examples:
-        candidates, _ = funnel.described(context, Candidates(*part.items.sparse), impressions=True)
-        return Examples(compute(context, candidates, ranker.plan), *logged.answers(part))
-
+    shown = partial(as_shown, funnel, ranker.plan, logged)
     return losses_saved(ranker, Examples.joined(test.each(asked, shown)))
 
 

@@ -79,6 +79,12 @@ def useful(examples: Examples) -> Examples:
     return examples.where((np.bincount(owners, examples.labels.any(axis=1)) > 0)[owners])
 
 
+def as_shown(funnel: Funnel, plan: FeaturePlan, logged: Logged, context: Context, pages: Outcomes) -> Examples:
+    """The impressions of a batch of pages."""
+    candidates, _ = funnel.described(context, Candidates(*pages.items.sparse), impressions=True)
+    return Examples(compute(context, candidates, plan), *logged.answers(pages))
+
+
 def from_impressions(
     backtest: Backtest,
     logged: Logged,
@@ -91,10 +97,6 @@ def from_impressions(
     """A share of the window's pages."""
     pages = logged.between(window)
     pages = pages.shuffled(0).first(round(share * len(pages))) if share < 1 else pages
-
-    def shown(context: Context, part: Outcomes) -> Examples:
-        candidates, _ = funnel.described(context, Candidates(*part.items.sparse), impressions=True)
-        return Examples(compute(context, candidates, plan), *logged.answers(part))
-
+    shown = partial(as_shown, funnel, plan, logged)
     examples = Examples.joined(backtest.each(pages, shown, progress, "Replaying impressions", plan.batch))
     return Replay(examples, examples, pages)

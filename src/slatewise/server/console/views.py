@@ -15,9 +15,9 @@ from slatewise.core.requests import Requests
 from slatewise.data import names
 from slatewise.features.content_types import type_names
 from slatewise.features.context import Context
+from slatewise.features.descriptions import title_column
 from slatewise.features.pretrained import picture_in
 from slatewise.funnel import directory
-from slatewise.funnel.arms import CANDIDATE
 from slatewise.funnel.feeds import Supposing
 from slatewise.funnel.live import Live
 from slatewise.funnel.recommender import Recommender
@@ -38,15 +38,14 @@ def page(model: Recommender, ask: Supposing) -> dict[str, Any]:
 
 
 def _cards(model: Live, items: Codes) -> dict[str, dict[str, Any]]:
-    past = model.past
-    kinds = {name: own.domain.kind for name, own in past.item_attributes.items() if names.describes(name)}
-    titles = [name for name, kind in kinds.items() if kind == "text" or names.plain(name) in names.TEXT]
-    details = [name for name in kinds if names.plain(name) in names.CATEGORY | names.ROLES["price"][0] | {"brand"}]
-    columns = {name: past.attribute(items, name).tolist() for name in (*titles[:1], *details[:3])}
+    past, title = model.past, title_column(model.past)
+    telling = names.CATEGORY | names.ROLES["price"][0] | {"brand"}
+    details = [name for name in past.item_attributes if names.plain(name) in telling][:3]
+    columns = {name: past.attribute(items, name).tolist() for name in filter(None, (title, *details))}
     return {
         item: {
-            "title": str(columns[titles[0]][row])[:200] if titles else "",
-            "details": [str(cell)[:60] for name in details[:3] if (cell := columns[name][row]) and cell == cell],
+            "title": str(columns[title][row])[:200] if title else "",
+            "details": [str(cell)[:60] for name in details if (cell := columns[name][row]) and cell == cell],
             "image": image,
         }
         for row, (item, image) in enumerate(zip(past.items.decode(items), _images(model, items), strict=True))
@@ -100,7 +99,7 @@ def _version(model: Recommender, folder: Path) -> dict[str, Any]:
 
 def _posteriors(model: Recommender, bandit: Bandit, arm: str) -> dict[str, list[list[float]]]:
     """By type, for each slot: the mean click rate and its 95% interval."""
-    live = model.candidate if model.candidate and arm == CANDIDATE else model
+    live = model.version_for(arm)
     nobody = Requests(np.full(1, -1, np.int32), np.array([live.past.now]), arm=arm)
     alpha, beta = bandit.posteriors(Context(live.past, nobody), SLOTS)
     figures = np.stack([alpha / (alpha + beta), *(betaincinv(alpha, beta, share) for share in (0.025, 0.975))], axis=2)
